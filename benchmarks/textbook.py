@@ -1,0 +1,84 @@
+"""The baseline: CoEC as a good data engineer writes it in an hour, on Spark or on DuckDB.
+
+Usage: textbook.py spark|duckdb LOG OUT AS_OF [ROWS]
+
+With ROWS it builds a training set instead: the job once for each day of the rows, and a join.
+"""
+
+import sys
+from pathlib import Path
+
+KEYS = {
+    "item": ["item_id"],
+    "query_item": ["query", "item_id"],
+    "category": ["category"],
+    "brand": ["brand"],
+}
+ACTIONS = ["click", "cart", "purchase", "revenue"]
+HALF_LIVES = [7, 30]
+CELL = ["position", "device", "page_type"]
+K = 10
+
+RATES = [f"avg({action}) as {action}_rate" for action in ACTIONS]
+SUMS = [f"sum(w{h}) as impressions_{h}d" for h in HALF_LIVES] + [
+    f"sum(w{h} * {value}) as {action}_{stat}_{h}d"
+    for h in HALF_LIVES
+    for action in ACTIONS
+    for stat, value in (("actual", action), ("expected", f"{action}_rate"))
+]
+RATIOS = [
+    f"({action}_actual_{h}d + {K}) / ({action}_expected_{h}d + {K}) as {action}_coec_{h}d"
+    for h in HALF_LIVES
+    for action in ACTIONS
+]
+
+
+def spark_features(log, as_of):
+    from pyspark.sql import functions as F
+
+    log = log.where(f"date < date'{as_of}'")
+    curve = log.groupBy(CELL).agg(*map(F.expr, RATES)).cache()
+    weights = [f"pow(0.5, (datediff(date'{as_of}', date) - 1) / {h}) as w{h}" for h in HALF_LIVES]
+    valued = log.join(F.broadcast(curve), CELL).selectExpr("*", *weights)
+    return {
+        key: valued.groupBy(columns).agg(*map(F.expr, SUMS)).selectExpr("*", *RATIOS)
+        for key, columns in KEYS.items()
+    }
+
+
+def on_spark(log_path, out, as_of, rows_path=None):
+    from pyspark.sql import SparkSession
+
+    spark = SparkSession.builder.config("spark.driver.memory", "8g").getOrCreate()
+    log = spark.read.parquet(log_path)
+    if rows_path is None:
+        for key, table in spark_features(log, as_of).items():
+            table.write.mode("overwrite").parquet(f"{out}/{key}")
+        return
+    rows = spark.read.parquet(rows_path)
+    for (day,) in sorted(rows.select("date").distinct().collect()):
+        joined = rows.where(rows.date == day).drop("date")
+        for key, table in spark_features(log, day).items():
+            names = {name: f"{key}_{name}" for name in table.columns if name not in KEYS[key]}
+            joined = joined.join(table.withColumnsRenamed(names), KEYS[key], "left")
+        joined.write.mode("overwrite").parquet(f"{out}/date={day}")
+
+
+def on_duckdb(log_path, out, as_of):
+    import duckdb
+
+    cell = ", ".join(CELL)
+    duckdb.sql(f"""create view log as from read_parquet('{log_path}/*/*.parquet')
+                   where date < date '{as_of}'""")
+    duckdb.sql(f"create table curve as select {cell}, {', '.join(RATES)} from log group by all")
+    weights = [f"pow(0.5, (date '{as_of}' - date - 1) / {h}) as w{h}" for h in HALF_LIVES]
+    for key, columns in KEYS.items():
+        Path(out, key).mkdir(parents=True, exist_ok=True)
+        duckdb.sql(f"""copy (select *, {", ".join(RATIOS)} from (
+                         select {", ".join(columns + SUMS)} from (
+                           select *, {", ".join(weights)} from log join curve using ({cell}))
+                         group by all)) to '{out}/{key}/part-0.parquet'""")
+
+
+if __name__ == "__main__":
+    {"spark": on_spark, "duckdb": on_duckdb}[sys.argv[1]](*sys.argv[2:])

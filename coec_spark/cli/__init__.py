@@ -1,0 +1,1 @@
+"""Arguments, the session, progress and exit codes: the only code that prints."""

@@ -1,0 +1,87 @@
+"""Results for a terminal. Text from a log is never taken for markup or for control codes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+
+def plain(value: object) -> str:
+    """Control characters are shown as escapes."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(value))
+
+
+def line(text: str, style: str = "", error: bool = False) -> None:
+    safe = "\n".join(map(plain, text.split("\n")))
+    Console(stderr=error).print(Text(safe, style), soft_wrap=True)
+
+
+def table(rows: Iterable[dict[str, Any]], title: str = "") -> None:
+    listed = list(rows)
+    grid = Table(
+        box=box.SIMPLE_HEAD,
+        title=Text(plain(title), "bold") if title else None,
+        title_justify="left",
+    )
+    for name, value in (listed[0] if listed else {}).items():
+        is_number = isinstance(value, int | float)
+        grid.add_column(
+            Text(plain(name)), justify="right" if is_number else "left", overflow="fold"
+        )
+    for row in listed:
+        grid.add_row(*(Text(_cell(value)) for value in row.values()))
+    console = Console()
+    (console if console.is_terminal else Console(width=200)).print(grid)
+
+
+def summary(found: dict[str, Any]) -> None:
+    if "scores" in found:
+        return _scores(found["scores"])
+    line(f"As of {found['as_of']}" + ": nothing has changed" * ("unchanged" in found), "bold")
+    for source, rows in {"impressions": found["rows"], **found["sources"]}.items():
+        line(
+            f"{source}: {rows['read']:,} rows read = {rows['used']:,} used + "
+            f"{rows['filtered']:,} filtered + {rows['rejected']:,} rejected"
+        )
+        for fate in ("filtered", "rejected", "unmatched"):
+            for reason, count in rows.get(f"{fate}_by", {}).items():
+                line(f"  {count:,} {fate}: {reason}", "dim")
+    if model := found.get("model"):
+        converged = all(fit["converged"] for fit in model["fit"].values())
+        verdict = "converged" if converged else "not converged"
+        line(f"curve: {model['method']}, fitted as of {model['as_of']}, {verdict}")
+    for action, sums in found.get("actions", {}).items():
+        line(f"{action}: {_cell(sums['actual'])} actual, {_cell(sums['expected'])} expected")
+    for key, counts in found.get("keys", {}).items():
+        nulls = counts["null_key_impressions"]
+        if "rows" in counts:
+            line(
+                f"{key}: {counts['rows']:,} rows"
+                + f"; {nulls:,} impressions have a null key" * bool(nulls)
+            )
+    for key, rate in found.get("match_rate", {}).items():
+        line(f"{key}: known for {rate:.1%} of {found['training_rows']:,} rows")
+    for warning in found.get("warnings", []):
+        line(f"warning: {warning}", "yellow")
+    if "output" in found:
+        line(f"Output: {found['output']}", "green")
+    return None
+
+
+def _scores(scores: list[dict[str, Any]]) -> None:
+    rows: dict[tuple[str, ...], dict[str, Any]] = {}
+    for score in scores:
+        case = {name: score[name] for name in ("key", "action", "half_life")}
+        known = score["loss"] is not None and score["calibration"] is not None
+        cell = f"{score['loss']:.5g} ({score['calibration']:.2f})" if known else "-"
+        rows.setdefault(tuple(case.values()), case)[score["method"]] = cell
+    table(rows.values(), "Held-out loss for each impression, lower is better (actual / predicted)")
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.2f}".removesuffix(".00") if abs(value) >= 100 else f"{value:.2f}"
+    return "-" if value is None else plain(value)

@@ -1,0 +1,187 @@
+"""One class for each section of the config. docs/config.md explains every setting."""
+
+import codecs
+import math
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from coec_spark.days import in_days
+
+ALL = "all"
+NEVER = "never"
+ACTIVITY = "user_activity"
+
+
+def _duration(value: str) -> str:
+    in_days(value)
+    return value
+
+
+def _half_life(value: str) -> str:
+    if value != ALL and in_days(value) < 1 / 24:
+        raise ValueError("a half-life is at least 1h")
+    return value
+
+
+def _whole_days(value: str) -> str:
+    if in_days(value) < 1 or in_days(value) % 1:
+        raise ValueError(f"{value!r} is not a whole number of days, such as 7d")
+    return value
+
+
+def _number_or_auto(value: Any) -> Any:
+    if value != "auto" and not (type(value) in (int, float) and 0 <= value < math.inf):
+        raise ValueError(f'expected "auto" or a number of 0 or more, found {value!r}')
+    return value
+
+
+def _timezone(value: str) -> str:
+    try:
+        return ZoneInfo(value).key
+    except (KeyError, OSError):
+        raise ValueError(f"{value!r} is no time zone; write it as Europe/Berlin") from None
+
+
+def _encoding(value: str) -> str:
+    try:
+        return codecs.lookup(value).name
+    except LookupError:
+        raise ValueError(f"{value!r} is no encoding; write it as windows-1252") from None
+
+
+def _distinct(values: list[str]) -> list[str]:
+    if len({value.casefold() for value in values}) < len(values):
+        raise ValueError(f"{values} names something twice")
+    return values
+
+
+def _identifier(value: str) -> str:
+    if not (value.isascii() and value.isidentifier() and value[0] != "_"):
+        raise ValueError("a name holds only letters, digits and _, and starts with a letter")
+    return value
+
+
+_listed = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+
+Duration = Annotated[str, AfterValidator(_duration)]
+Days = Annotated[str, AfterValidator(_whole_days)]
+Strength = Annotated[float | Literal["auto"], BeforeValidator(_number_or_auto)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Name = Annotated[str, AfterValidator(_identifier)]
+Names = Annotated[list[str], _listed, AfterValidator(_distinct)]
+Location = Annotated[
+    str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v), Field(min_length=1)
+]
+Timezone = Annotated[str, AfterValidator(_timezone)]
+Stat = Literal["actual", "expected", "coec", "score", "low", "high", "rate"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Source(Section):
+    path: Annotated[list[Location], _listed] = []
+    table: str | None = None
+    format: str | None = None
+    options: dict[str, str | bool | int | float] = {}
+    encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
+    decimal: Literal[".", ","] | None = None
+    timestamp: str | None = None
+    time_format: str | None = None
+    partition: str | None = None
+    columns: dict[str, str] = {}
+    where: str | None = None
+    id: Names = []
+    list: str | None = None  # last, as it hides the built-in
+
+
+class Impressions(Source):
+    position: str = "position"
+    count: str | None = None
+
+
+class Lookup(Source):
+    match: Annotated[Names, Field(min_length=1)]
+
+
+class Events(Lookup):
+    type: str | None = None
+    count: str | None = None
+
+
+class Curve(Section):
+    context: Annotated[Names, Field(max_length=16)] = []
+    method: Literal["debiased", "empirical", "fixed"] = "debiased"
+    path: Location | None = None
+    shrinkage: Strength = "auto"
+    max_position: int = Field(50, ge=1, le=1000)
+    unit: str | None = None
+    randomized: str | None = None
+    user: str | None = None
+    refit: Annotated[str, AfterValidator(lambda v: v if v == NEVER else _whole_days(v))] = "7d"
+    window: Days = "28d"
+
+
+class Action(Section):
+    column: str | None = None
+    kind: Literal["binary", "count", "amount"] = "binary"
+    smoothing: Strength | None = None
+    expected: str | None = None
+    source: str | None = None
+    event: str | None = None
+    window: Duration = "1d"
+    after: str | None = None
+
+    @property
+    def delay(self) -> int:
+        """The most days by which an event can follow its impression."""
+        return math.ceil(in_days(self.window)) if self.source else 0
+
+
+class Key(Section):
+    columns: Annotated[Names, Field(min_length=1, max_length=16)]
+    parent: str | None = None
+    min_impressions: float = Field(0, ge=0)
+
+
+class Features(Section):
+    half_lives: (
+        Annotated[
+            list[Annotated[str, AfterValidator(_half_life)]],
+            _listed,
+            AfterValidator(_distinct),
+            Field(min_length=1, max_length=12),
+        ]
+        | None
+    ) = None
+    smoothing: Strength = "auto"
+    stats: Annotated[list[Stat], _listed, AfterValidator(_distinct), Field(min_length=1)] = [
+        "actual",
+        "expected",
+        "coec",
+        "score",
+    ]
+    placement: bool = True
+
+
+class Output(Section):
+    path: Location = "out"
+    database: str | None = None
+    format: Literal["parquet", "iceberg", "delta"] = "parquet"
+    keep: Days | None = None
+
+
+class Update(Section):
+    late: Duration = "7d"
+
+
+class Quality(Section):
+    max_rejected: Share = 0.01
+    min_actual_over_expected: Share = 0.2
+    max_lost: Share = 0.1
+    skip_days: Annotated[list[date], _listed] = []

@@ -1,0 +1,176 @@
+"""The whole config: loading it, and what follows from it."""
+
+import math
+import posixpath
+import tomllib
+from pathlib import Path
+from typing import Any, Self, get_args
+
+import fsspec
+from pydantic import BaseModel, Field, ValidationError
+
+from coec_spark import sql
+from coec_spark.config import sections
+from coec_spark.config.checks import disagreements
+from coec_spark.config.sections import ACTIVITY, ALL, Name, Source
+from coec_spark.days import in_days, to_day
+from coec_spark.errors import ConfigError, raise_faults, suggest
+
+MAX_BYTES = 1_000_000
+
+
+class Config(sections.Section):
+    timezone: sections.Timezone = "UTC"
+    impressions: sections.Impressions = sections.Impressions()
+    events: dict[Name, sections.Events] = Field({}, max_length=32)
+    lookups: dict[Name, sections.Lookup] = Field({}, max_length=32)
+    curve: sections.Curve = sections.Curve.model_validate({})
+    actions: dict[Name, sections.Action] = Field(min_length=1, max_length=32)
+    keys: dict[Name, sections.Key] = Field(min_length=1, max_length=64)
+    features: sections.Features = sections.Features()
+    output: sections.Output = sections.Output()
+    update: sections.Update = sections.Update()
+    quality: sections.Quality = sections.Quality()
+
+    def __init__(self, /, **settings: Any) -> None:
+        faults = []
+        try:
+            super().__init__(**settings)
+        except ValidationError as invalid:
+            faults = [_explain(dict(error)) for error in invalid.errors()]
+        raise_faults([*faults, *disagreements(settings)])
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        """Reads a TOML file or URI. Relative paths in it start at its folder."""
+        location = str(path) if "://" in str(path) else str(Path(path).absolute())
+        try:
+            files, name = fsspec.url_to_fs(location)
+            if files.size(name) > MAX_BYTES:
+                raise ConfigError(f"{path}: a config holds at most {MAX_BYTES:,} bytes")
+            settings = tomllib.loads(files.cat_file(name).decode("utf-8-sig"))
+        except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
+            raise ConfigError(f"{path}: cannot be read as TOML in UTF-8: {error}") from None
+        settings.setdefault("output", {})
+        if isinstance(settings["output"], dict):
+            settings["output"].setdefault("path", sections.Output().path)
+        _anchor(settings, posixpath.dirname(location))
+        return cls(**settings)
+
+    def replace(self, **changes: dict[str, Any]) -> Self:
+        """A copy with some settings of some sections changed."""
+        settings = self.model_dump(exclude_defaults=True)
+        return type(self)(**settings | {k: settings.get(k, {}) | v for k, v in changes.items()})
+
+    @property
+    def sources(self) -> dict[str, Source]:
+        return {
+            "impressions": self.impressions,
+            **{f"events.{name}": source for name, source in self.events.items()},
+            **{f"lookups.{name}": source for name, source in self.lookups.items()},
+        }
+
+    @property
+    def timed(self) -> bool:
+        return self.impressions.timestamp is not None
+
+    @property
+    def half_lives(self) -> list[str]:
+        return self.features.half_lives or (["7d", "30d", ALL] if self.timed else [ALL])
+
+    @property
+    def context(self) -> list[str]:
+        return self.curve.context + [ACTIVITY] * bool(self.curve.user)
+
+    @property
+    def unit(self) -> list[str]:
+        """The columns whose appeal the debiased curve holds constant."""
+        if self.curve.unit:
+            return self.keys[self.curve.unit].columns
+        return max((key.columns for key in self.keys.values()), key=len)
+
+    @property
+    def key_columns(self) -> list[str]:
+        return list(dict.fromkeys(column for key in self.keys.values() for column in key.columns))
+
+    @property
+    def open_days(self) -> int:
+        longest = max(action.delay for action in self.actions.values())
+        return math.ceil(in_days(self.update.late)) + longest
+
+    @property
+    def skip_days(self) -> set[int]:
+        return {to_day(day) for day in self.quality.skip_days}
+
+    @property
+    def scores(self) -> bool:
+        return bool({"score", "low", "high"} & set(self.features.stats))
+
+    @property
+    def learns_priors(self) -> bool:
+        smoothed = {"coec", "rate"} & set(self.features.stats)
+        return self.scores or bool(smoothed and None in map(self.smoothing, self.actions))
+
+    @property
+    def words(self) -> set[str]:
+        """Every name that might be a column of a log, in lower case."""
+        values = _strings(self.model_dump(exclude={"output": True, "features": True}))
+        return {word for value in values for word in (value.casefold(), *sql.words(value))}
+
+    def smoothing(self, action: str) -> float | None:
+        """The K that the config fixes, if it does."""
+        own = self.actions[action].smoothing
+        chosen = self.features.smoothing if own is None else own
+        return None if chosen == "auto" else chosen
+
+    def grain(self, key: str) -> list[str]:
+        """The columns by which a key's sums are kept: its own, then its parent's."""
+        parent = self.keys[key].parent
+        inherited = self.keys[parent].columns if parent else []
+        return list(dict.fromkeys(self.keys[key].columns + inherited))
+
+
+def _strings(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        value = [item for key, item in value.items() if key != "path" or isinstance(item, dict)]
+    if isinstance(value, list):
+        return [text for item in value for text in _strings(item)]
+    return [value] if isinstance(value, str) else []
+
+
+def _anchor(settings: dict[str, Any], folder: str) -> None:
+    def locate(path: Any) -> Any:
+        if isinstance(path, list):
+            return [locate(item) for item in path]
+        if not isinstance(path, str) or not path or ":/" in path:
+            return path
+        joined = posixpath.join(folder, Path(path).expanduser() if path[0] == "~" else path)
+        return joined if "://" in joined else posixpath.normpath(joined)
+
+    tables = [settings.get(name) for name in ("impressions", "curve", "output")]
+    for group in (settings.get("events"), settings.get("lookups")):
+        tables += group.values() if isinstance(group, dict) else []
+    for table in tables:
+        if isinstance(table, dict) and "path" in table:
+            table["path"] = locate(table["path"])
+
+
+def _explain(error: dict[str, Any]) -> str:
+    path = [str(step) for step in error["loc"] if step != "[key]"]
+    where, found = ".".join(path), error["input"]
+    match error["type"]:
+        case "extra_forbidden":
+            return f"{where}: unknown setting; {suggest(path[-1], _settings_at(path[:-1]))}"
+        case "missing":
+            return f"{where}: this setting is required"
+        case "value_error":
+            return f"{where}: {error['ctx']['error']}"
+    return f"{where}: {error['msg']}, found {found!r:.80}"
+
+
+def _settings_at(path: list[str]) -> list[str]:
+    section: Any = Config
+    for step in path:
+        is_model = isinstance(section, type) and issubclass(section, BaseModel)
+        section = section.model_fields[step].annotation if is_model else get_args(section)[1]
+    return list(section.model_fields)

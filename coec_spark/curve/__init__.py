@@ -1,0 +1,1 @@
+"""The model and its estimators: NumPy and SciPy on bounded counts, with no Spark."""

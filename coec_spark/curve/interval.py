@@ -1,0 +1,16 @@
+"""The 90% interval of a gamma distribution, in SQL that Spark and DuckDB both run."""
+
+_Z = "1.6448536269514722e0"
+
+
+def low(mean: str, shape: str) -> str:
+    return f"{mean} * power(greatest({_cube_root('-', shape)}, 0e0), 3)"
+
+
+def high(mean: str, shape: str) -> str:
+    return f"{mean} * power(greatest({_cube_root('+', shape)}, 1e0), 3)"
+
+
+def _cube_root(sign: str, shape: str) -> str:
+    """By Wilson and Hilferty, the cube root of a gamma variable is nearly normal."""
+    return f"1e0 - 1e0 / (9 * ({shape})) {sign} {_Z} / (3 * sqrt({shape}))"

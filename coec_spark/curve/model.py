@@ -1,0 +1,134 @@
+"""What is fitted together and published with its date: the curve, K and the priors."""
+
+from dataclasses import asdict, dataclass, field
+from datetime import date
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from coec_spark import columns as c
+from coec_spark.config import Config
+from coec_spark.curve.counts import Floats
+from coec_spark.days import to_day
+from coec_spark.errors import ConfigError
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_KEPT_TYPES = {"tinyint": "int8", "smallint": "int16", "int": "int32", "bigint": "int64"}
+_KEPT_TYPES |= {"boolean": "bool", "double": "double", "float": "float"}
+
+
+@dataclass(frozen=True)
+class Prior:
+    """For one key, action and half-life. The defaults are what is believed before any data."""
+
+    smoothing: float = 1.0  # K of coec, in the action's unit
+    rate_smoothing: float = 1.0  # K of rate
+    shape: float = 1.0  # of the gamma prior of score
+    weights: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)  # of 1 and each hint, in its log mean
+    scale: float = 1.0  # from decayed to effective counts, for a typical key
+
+
+@dataclass(frozen=True)
+class Model:
+    as_of: date
+    method: str
+    context: dict[str, str]  # each column's type in the log
+    cells: pd.DataFrame = field(repr=False, compare=False)  # the curve, in the facts' names
+    prominence: dict[int, float]  # by position
+    ripe: dict[str, list[float]]  # by action and age
+    dispersion: dict[str, float]
+    mean_rate: dict[str, float]
+    diagnostics: dict[str, dict[str, Any]]
+    priors: dict[str, dict[str, Prior]] = field(default_factory=dict, repr=False)
+
+    @property
+    def day(self) -> int:
+        return to_day(self.as_of)
+
+    @property
+    def curve(self) -> "DataFrame":
+        """The published curve, in the active session."""
+        from pyspark.sql import SparkSession
+        from pyspark.sql.pandas.types import from_arrow_schema
+
+        table = self.curve_table()
+        rows = [tuple(row.values()) for row in table.to_pylist()]
+        return SparkSession.active().createDataFrame(rows, from_arrow_schema(table.schema))
+
+    def curve_table(self) -> pa.Table:
+        table = pa.Table.from_pandas(self.cells, preserve_index=False)
+        columns = {"position": table[c.POSITION].cast("int32")}
+        for (label, kind), values in zip(self.context.items(), table.columns[1:], strict=False):
+            texts = pa.array([value or None for value in values.to_pylist()], pa.string())
+            columns[label] = texts.cast(_KEPT_TYPES.get(kind, "string"))
+        return pa.table(
+            columns | {n: table[n] for n in ("action", "impressions", "actual", "rate")}
+        )
+
+    def rates(self, cells: pd.DataFrame, action: str) -> Floats:
+        """A cell never seen drops context columns from the right, then takes a nearby position."""
+        known = self.cells[self.cells["action"] == action]
+        names = list(known.columns[: len(self.context) + 1])
+        wanted = cells[names].assign(**{c.POSITION: _nearest(cells, known[c.POSITION].unique())})
+        weight = 1.0 if self.method == "fixed" else known["impressions"]
+        known = known.assign(weight=weight, mass=known["rate"] * weight)
+        rates = wanted.merge(known, "left", names)["rate"].to_numpy(np.float64, copy=True)
+        while (unseen := np.isnan(rates)).any():
+            names.pop()
+            coarse = known.groupby(names, as_index=False)[["mass", "weight"]].sum()
+            found = wanted[unseen].merge(coarse, "left", names)
+            rates[unseen] = found["mass"] / found["weight"]
+        return rates
+
+    def prominences(self, cells: pd.DataFrame) -> Floats:
+        return np.array([self.prominence[at] for at in _nearest(cells, list(self.prominence))])
+
+    def prior(self, config: Config, key: str, action: str, half_life: str) -> Prior:
+        return self.priors.get(prior_name(config, key), {}).get(f"{action}_{half_life}", Prior())
+
+    def refuse_other_config(self, config: Config) -> None:
+        if list(self.context) != config.context or not set(config.actions) <= set(self.ripe):
+            raise ConfigError(
+                f"the model of {self.as_of} has the context {list(self.context)} and the actions "
+                f"{list(self.ripe)}, which do not fit this config; fit it again with `coec curve`"
+            )
+
+    def summary(self) -> dict[str, Any]:
+        delayed = {action: shares for action, shares in self.ripe.items() if shares}
+        fitted = {"as_of": str(self.as_of), "method": self.method, "fit": self.diagnostics}
+        return fitted | {"ripe": delayed}
+
+    def to_json(self) -> dict[str, Any]:
+        cells = {name: self.cells[name].tolist() for name in self.cells.columns}
+        return asdict(self) | {"as_of": self.as_of.isoformat(), "cells": cells}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        priors = {
+            key: {n: Prior(**p | {"weights": tuple(p["weights"])}) for n, p in named.items()}
+            for key, named in stored["priors"].items()
+        }
+        revived = {
+            "as_of": date.fromisoformat(stored["as_of"]),
+            "cells": pd.DataFrame(stored["cells"]),
+            "prominence": {int(at): value for at, value in stored["prominence"].items()},
+            "priors": priors,
+        }
+        return cls(**stored | revived)
+
+
+def prior_name(config: Config, key: str) -> str:
+    """Priors learnt under other settings are not found, and so are learnt again."""
+    placement = "with" if config.features.placement else "without"
+    parent = config.keys[key].parent
+    return f"{key}, parent {parent}, {placement} placement, {' '.join(config.half_lives)}"
+
+
+def _nearest(cells: pd.DataFrame, positions: Any) -> Any:
+    """The deepest known position at or above each cell's, or else the first."""
+    known = np.sort(positions)
+    return known[np.maximum(np.searchsorted(known, cells[c.POSITION], side="right") - 1, 0)]

@@ -1,0 +1,19 @@
+"""How soon after the impression an action's events arrive."""
+
+from coec_spark.curve.counts import Floats, Ints
+
+
+def fit_ripeness(age: Ints, delay: Ints, actual: Floats, window: int) -> list[float]:
+    """The share arrived by each age below `window`, by the chain ladder.
+
+    Each row holds the actions that came `delay` days after impressions that are now `age` days
+    old. Growth into a delay is measured only on impressions old enough to have shown it.
+    """
+    ripe, share = [], 1.0
+    for day in range(window, 0, -1):
+        arrived = actual[(age >= day) & (delay <= day)].sum()
+        earlier = actual[(age >= day) & (delay < day)].sum()
+        if arrived > 0:
+            share *= max(float(earlier / arrived), 1e-3)  # never 0, which would expect nothing
+        ripe.append(share)
+    return ripe[::-1]

@@ -1,0 +1,44 @@
+"""Days are whole numbers since 1970-01-01 inside the product, and dates outside it."""
+
+import re
+from datetime import date, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from coec_spark.errors import ConfigError
+
+EPOCH = date(1970, 1, 1)
+MICROS_PER_DAY = 86_400_000_000
+_PER_DAY = {"s": 86_400, "m": 1_440, "h": 24, "d": 1}
+
+
+def to_day(when: date | str) -> int:
+    try:
+        return (date.fromisoformat(when) if isinstance(when, str) else when).toordinal() - 719_163
+    except ValueError:
+        raise ConfigError(f"{when!r} is not a date; write it as 2026-01-31") from None
+
+
+def to_date(day: int) -> date:
+    return EPOCH + timedelta(int(day))
+
+
+def today(timezone: str) -> int:
+    return to_day(datetime.now(ZoneInfo(timezone)))
+
+
+def in_days(duration: str) -> float:
+    if not (match := re.fullmatch(r"(\d{1,6})([smhd])", duration)):
+        raise ConfigError(f"{duration!r} is not a duration; write it as 30m, 6h or 7d")
+    return int(match[1]) / _PER_DAY[match[2]]
+
+
+def spans(days: list[int]) -> str:
+    """Sorted days for a message, with runs folded."""
+    present = set(days)
+    firsts = [day for day in days if day - 1 not in present]
+    lasts = [day for day in days if day + 1 not in present]
+    runs = [
+        f"{to_date(first)}" + (f" to {to_date(last)}" if last > first else "")
+        for first, last in zip(firsts, lasts, strict=True)
+    ]
+    return ", ".join(runs[:10]) + (", ..." if len(runs) > 10 else "")

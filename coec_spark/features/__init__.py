@@ -1,0 +1,1 @@
+"""Counting and scoring: DataFrame in, DataFrame out."""

@@ -1,0 +1,116 @@
+"""Decayed sums by key. They add, and age by one factor, so they can be carried forward."""
+
+import math
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from coec_spark import columns as c
+from coec_spark import sql
+from coec_spark.config import Config
+from coec_spark.config.sections import ALL
+from coec_spark.curve.model import Model
+from coec_spark.days import in_days
+from coec_spark.features.value import PLACED, ripe
+from coec_spark.spark import aggregate, total
+
+SETTLED = "_settled"
+WEIGHT, WEIGHT_SQUARED = "_weight", "_weight_squared"
+
+
+@dataclass(frozen=True)
+class Sum:
+    """The sum of a column of valued facts, each weighted by exp(-decay * age)."""
+
+    name: str
+    of: str
+    decay: float
+
+    def weight(self, age: str) -> str:
+        return f"exp({sql.real(-self.decay)} * ({age}))" if self.decay else "1e0"
+
+
+def decayed(column: str, half_life: str) -> str:
+    return f"{column}_{half_life}"
+
+
+def sums_of(config: Config) -> list[Sum]:
+    sums = [Sum(c.SHOWN, c.SHOWN, 0)]
+    for half_life in config.half_lives:
+        decay = 0 if half_life == ALL else math.log(2) / in_days(half_life)
+        sums.append(Sum(decayed(WEIGHT, half_life), c.SHOWN, decay))
+        columns = [name(action) for action in config.actions for name in (c.actual, c.expected)]
+        if config.learns_priors:
+            sums.append(Sum(decayed(WEIGHT_SQUARED, half_life), c.SHOWN, 2 * decay))
+            columns.append(PLACED)
+        sums += [Sum(decayed(column, half_life), column, decay) for column in columns]
+    return sums
+
+
+def names_of(config: Config) -> list[str]:
+    return [each.name for each in sums_of(config)]
+
+
+def ripened(valued: DataFrame, model: Model, config: Config, as_of: int) -> DataFrame:
+    """Expects only the events that could have arrived."""
+    age = f"{as_of - 1} - {c.DAY}"
+    scaled = {
+        c.expected(name): F.expr(f"{c.expected(name)} * {ripe(model.ripe[name], age)}")
+        for name in config.actions
+        if model.ripe[name]
+    }
+    return valued.withColumns(scaled) if scaled else valued
+
+
+def finest(valued: DataFrame, config: Config, as_of: int, settled_before: int) -> DataFrame:
+    """The one pass that serves every key, action and half-life: sums by all key columns."""
+    sums = sums_of(config)
+    weights = {each.decay: each.weight(f"{as_of - 1} - {c.DAY}") for each in sums}
+    named = {decay: f"_w{index}" for index, decay in enumerate(weights)}
+    weighted = valued.selectExpr(
+        "*",
+        f"{c.DAY} < {settled_before} as {SETTLED}",
+        *(f"{weight} as {named[decay]}" for decay, weight in weights.items()),
+    )
+    totals = (f"sum({each.of} * {named[each.decay]}) as {each.name}" for each in sums)
+    return aggregate(weighted, [*c.keys(config.key_columns), SETTLED], totals)
+
+
+def aged(sums: DataFrame, config: Config, days: int) -> DataFrame:
+    factors = {each.name: math.exp(-each.decay * days) for each in sums_of(config)}
+    keys = [column for column in sums.columns if column.startswith(c.key(""))]
+    return sums.selectExpr(*keys, *(f"{n} * {sql.real(f)} as {n}" for n, f in factors.items()))
+
+
+def lists_in(frame: DataFrame, labels: list[str]) -> list[str]:
+    types = dict(frame.dtypes)
+    return [column for column in c.keys(labels) if types[column].startswith("array")]
+
+
+def has_key(frame: DataFrame, labels: list[str]) -> str:
+    """SQL that is false for a null in the key, or a list with no value."""
+    lists = (f"size(array_compact({column})) > 0" for column in lists_in(frame, labels))
+    return " and ".join([sql.all_present(c.keys(labels)), *lists])
+
+
+def for_key(frame: DataFrame, config: Config, key: str, columns: list[str]) -> DataFrame:
+    """The rows that have this key, once for each distinct value of a list."""
+    own = config.keys[key].columns
+    rows = frame.select(*c.keys(config.grain(key)), *columns)
+    for column in lists_in(frame, own):
+        rows = rows.withColumn(column, F.explode(F.array_distinct(column)))
+    return rows.where(sql.all_present(c.keys(own)))
+
+
+def rolled_up(rows: DataFrame, config: Config, key: str) -> DataFrame:
+    return total(rows, c.keys(config.grain(key)), names_of(config))
+
+
+def null_keys(fine: DataFrame, config: Config) -> dict[str, int]:
+    """The impressions that each key's table leaves out."""
+    counts = (
+        f"coalesce(sum(if({has_key(fine, key.columns)}, 0e0, {c.SHOWN})), 0e0)"
+        for key in config.keys.values()
+    )
+    return dict(zip(config.keys, map(round, fine.selectExpr(*counts).collect()[0]), strict=True))

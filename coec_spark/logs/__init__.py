@@ -1,0 +1,1 @@
+"""The only reader of logs: from files and tables to clean facts."""

@@ -1,0 +1,93 @@
+"""One narrow pass over the facts, by day, cell and reason, answers every question about totals."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from pyspark.sql import DataFrame
+
+from coec_spark import columns as c
+from coec_spark.config import Config
+from coec_spark.errors import DataError
+from coec_spark.logs import reasons
+from coec_spark.logs.clean import refuse_wide_contexts
+from coec_spark.logs.tally import USED
+from coec_spark.spark import aggregate, materialize, overridden, total
+
+MAX_CELLS = 250_000
+
+
+def cell_id(config: Config) -> str:
+    """A hash of the cell as the log spells it, so that no row's context needs normalizing."""
+    parts = [c.POSITION, *(f"coalesce({column}, '')" for column in c.contexts(config))]
+    return f"xxhash64({', '.join(parts)})"
+
+
+@dataclass(frozen=True)
+class Audit:
+    config: Config
+    counts: DataFrame  # of usable facts, by day, day known, cell and whether randomized
+    ledger: pd.DataFrame  # of all facts, by day, day known and reason
+
+    @classmethod
+    def of(cls, facts: DataFrame, config: Config) -> "Audit":
+        values = [*c.exposure(config), *map(c.actual, config.actions)]
+        rows = f"count({c.ROWS if c.ROWS in facts.columns else 1}) as {c.ROWS}"
+        by = [c.DAY, c.KNOWN, c.REASON, c.RANDOMIZED, c.POSITION, *c.contexts(config)]
+        sums = [rows, *(f"sum({value}) as {value}" for value in values)]
+        few_groups = {"spark.sql.codegen.aggregate.map.twolevel.enabled": "true"}
+        with overridden(facts.sparkSession, few_groups):
+            counts = materialize(aggregate(facts, by, sums))
+        ledger = total(counts, by[:3], [c.ROWS, *values]).toPandas()
+        ledger = ledger.fillna({c.REASON: USED, c.DAY: 0, c.KNOWN: 0})
+        ledger = ledger.astype({c.DAY: np.int64, c.KNOWN: np.int64}).sort_values(by[:3])
+        usable = counts.where(f"{c.REASON} is null").selectExpr("*", f"{cell_id(config)} {c.CELL}")
+        return cls(config, usable, ledger)
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """Each cell as the log spells it, by its id, with the context in its one true spelling."""
+        contexts = c.contexts(self.config)
+        distinct = self.counts.select(c.CELL, c.POSITION, *contexts).distinct()
+        cells = distinct.limit(MAX_CELLS + 1).toPandas()
+        values = dict(zip(self.config.context, cells[contexts].nunique(), strict=True))
+        refuse_wide_contexts(values)
+        if len(cells) > MAX_CELLS:
+            raise DataError(
+                f"curve.context: positions and {values} values make more than {MAX_CELLS:,} "
+                "cells. Drop or group a column, or lower curve.max_position."
+            )
+        for column in contexts:
+            cells[column] = normalize(cells[column])
+        return cells.drop_duplicates(c.CELL).set_index(c.CELL)
+
+    def usable(self, since: int | None, as_of: int) -> pd.DataFrame:
+        ledger = self.ledger
+        within = (ledger[c.KNOWN] < as_of) & (since is None or ledger[c.DAY] >= since)
+        return ledger[(ledger[c.REASON] == USED) & within]
+
+    def days(self, since: int | None, as_of: int) -> dict[int, dict[str, float]]:
+        """The impressions and actions of each day that has any."""
+        names = {c.SHOWN: "impressions"} | {c.actual(name): name for name in self.config.actions}
+        sums = self.usable(since, as_of).groupby(c.DAY)[list(names)].sum()
+        rows = zip(sums.index.tolist(), sums.to_numpy().tolist(), strict=True)
+        return {day: dict(zip(names.values(), row, strict=True)) for day, row in rows if row[0]}
+
+    def rows_by_reason(self, first: int | None, as_of: int) -> Counter[str]:
+        counts = Counter[str]()
+        for day, reason, rows in self.ledger[[c.DAY, c.REASON, c.ROWS]].itertuples(index=False):
+            if reason == USED and day >= as_of:
+                reason = reasons.TOO_NEW
+            elif reason == USED and first is not None and day < first:
+                reason = reasons.SETTLED
+            counts[reason] += int(rows)
+        return +counts
+
+
+def normalize(values: "pd.Series[str]") -> "pd.Series[str]":
+    """'Mobile ' and 'mobile' are one context. A null is the empty text until it is published."""
+    return (
+        values.astype(object).fillna("").astype(str).str.normalize("NFKC").str.strip().str.lower()
+    )

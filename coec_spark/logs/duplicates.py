@@ -1,0 +1,30 @@
+"""Rows with the same id are one row: the earliest."""
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from coec_spark import columns as c
+from coec_spark import sql
+from coec_spark.logs import reasons
+from coec_spark.spark import materialize, sieve
+
+
+def mark_duplicates(rows: DataFrame) -> DataFrame:
+    """Only hashes of ids are shuffled for every row; whole rows only where a hash repeats."""
+    ids = [column for column in rows.columns if column.startswith(c.ID)]
+    if not ids:
+        return rows
+    eligible = f"{c.REASON} is null and {sql.all_present(ids)}"
+    hashed = rows.withColumn(c.ID, F.expr(f"if({eligible}, {sql.fingerprint(ids)}, null)"))
+    counts = hashed.select(c.ID).groupBy(c.ID).count()
+    repeated = materialize(counts.where(f"count > 1 and {c.ID} is not null").select(c.ID))
+    if not (count := repeated.count()):
+        return rows.drop(*ids)
+    suspects = hashed.join(sieve(repeated, count), c.ID, "left_semi")
+    actions = [f"{column} desc" for column in rows.columns if column.startswith(c.actual(""))]
+    content = sql.fingerprint(column for column in rows.columns if column != c.ROW)
+    order = [c.TIME, *[c.POSITION] * (c.POSITION in rows.columns), *actions, content]
+    rank = f"row_number() over (partition by {', '.join(ids)} order by {', '.join(order)})"
+    judged = suspects.withColumn(c.REASON, F.expr(f"if({rank} > 1, '{reasons.DUPLICATE}', null)"))
+    others = hashed.join(sieve(repeated, count), c.ID, "left_anti")
+    return others.unionByName(materialize(judged)).drop(c.ID, *ids)

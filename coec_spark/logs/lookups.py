@@ -1,0 +1,107 @@
+"""Left joins that bring facts from another source, and never add or lose a row."""
+
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from coec_spark import columns as c
+from coec_spark import sql
+from coec_spark.config import Config
+from coec_spark.config.sections import Lookup
+from coec_spark.errors import DataError
+from coec_spark.logs.duplicates import mark_duplicates
+from coec_spark.logs.rows import Rows
+
+_UNTIL = "_until"
+
+
+@dataclass(frozen=True)
+class Joined:
+    """A lookup's rows, and the distinct versions of them that were joined."""
+
+    where: str
+    rows: DataFrame
+    versions: DataFrame
+    identity: list[str]
+    labels: list[str]
+
+    def refuse_conflicts(self) -> None:
+        repeated = self.versions.groupBy(self.identity).count().where("count > 1").limit(1)
+        if found := self.versions.join(repeated, self.identity, "left_semi").head(2):
+            columns = [
+                *self.identity,
+                *(n for n in self.versions.columns if n not in self.identity),
+            ]
+            first, second = (
+                dict(zip(self.labels, (row[name] for name in columns), strict=True))
+                for row in found
+            )
+            raise DataError(
+                f"{self.where}: two rows match the same impression but disagree: {first} and "
+                f"{second}. Set its timestamp to take the latest, id to take the earliest, or "
+                "where to leave one out."
+            )
+
+
+def wanted_columns(config: Config) -> set[str]:
+    """The names that impressions may need from a lookup, in lower case."""
+    source, curve, actions = config.impressions, config.curve, config.actions.values()
+    labels = [source.position, source.timestamp, source.count, curve.user, *source.id]
+    labels += [*curve.context, *config.key_columns, *(action.expected for action in actions)]
+    labels += [action.column for action in actions if not action.source]
+    labels += [
+        m for other in (*config.events.values(), *config.lookups.values()) for m in other.match
+    ]
+    names = {part.casefold() for label in labels if label for part in (label, label.split(".")[0])}
+    return names | sql.words(f"{source.where or ''} {curve.randomized or ''}")
+
+
+def join_lookup(
+    rows: Rows, name: str, lookup: Lookup, frame: DataFrame, wanted: set[str]
+) -> Joined | None:
+    """Adds the lookup's wanted columns to `rows`. None if the config is at fault."""
+    where, faults_before = f"lookups.{name}", len(rows.faults)
+    other = Rows(where, lookup, frame, rows.faults)
+    other.unnest()
+    other.derive()
+    keys = [f"_lookup_{index}" for index in range(len(lookup.match))]
+    own = [rows.field(f"{where}.match", label) for label in lookup.match]
+    other.take_text("match", lookup.match, keys)
+    other.take_time()
+    other.take_id()
+    other.check_where()
+    time = rows.time() if lookup.timestamp else None
+    spent = {label.casefold() for label in (*lookup.match, lookup.timestamp or "")}
+    brought = [column for column in other.columns if column.casefold() in wanted - spent]
+    for column in brought:
+        if rows.find(column):
+            rows.faults.append(
+                f"{where}: both it and {rows.where} have a column {column!r}. Give the one that "
+                "you mean a new name under `columns`, or add it to match."
+            )
+    values = [f"_value_{index}" for index in range(len(brought))]
+    other.outputs |= {
+        value: sql.name(column) for value, column in zip(values, brought, strict=True)
+    }
+    if len(rows.faults) > faults_before:
+        missing = [column for column in brought if not rows.find(column)]
+        rows.frame = rows.frame.selectExpr("*", *(f"'' as {sql.name(m)}" for m in missing))
+        return None
+
+    judged = mark_duplicates(other.finish())
+    identity = keys + [c.TIME] * bool(time)
+    usable = judged.where(f"{c.REASON} is null and {sql.all_present(keys)}")
+    versions = table = usable.select(identity + values).distinct()
+    conditions = [f"{field.as_text} = {key}" for field, key in zip(own, keys, strict=True) if field]
+    if time:
+        following = f"lead({c.TIME}) over (partition by {', '.join(keys)} order by {c.TIME})"
+        table = versions.withColumn(_UNTIL, F.expr(following))
+        conditions.append(f"{time} >= {c.TIME} and ({_UNTIL} is null or {time} < {_UNTIL})")
+    joined = rows.frame.join(table, F.expr(" and ".join(conditions)), "left")
+    named = (
+        f"{value} as {sql.name(column)}" for value, column in zip(values, brought, strict=True)
+    )
+    rows.frame = joined.selectExpr(*map(sql.name, rows.frame.columns), *named)
+    labels = [*lookup.match, *[str(lookup.timestamp)] * bool(time), *brought]
+    return Joined(where, judged, versions, identity, labels)

@@ -1,0 +1,1 @@
+"""The jobs, as orders of stages: run, update, training set and evaluation."""

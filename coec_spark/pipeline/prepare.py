@@ -1,0 +1,97 @@
+"""The first stage of every job: clean facts, their totals, and the verdict on their quality."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from coec_spark import columns as c
+from coec_spark.config import Config
+from coec_spark.config.sections import ACTIVITY
+from coec_spark.days import to_date, today
+from coec_spark.errors import DataError
+from coec_spark.features.activity import user_history, with_activity
+from coec_spark.logs.audit import Audit, cell_id
+from coec_spark.logs.clean import Logs, clean, tally_events, unmatched_events
+from coec_spark.logs.tally import Tally
+from coec_spark.pipeline.state import State
+from coec_spark.spark import union
+
+
+@dataclass(frozen=True)
+class Prepared:
+    config: Config
+    as_of: int
+    facts: DataFrame  # usable ones, of every day read
+    audit: Audit
+    context: dict[str, str]
+    tallies: list[Tally]
+    unmatched: DataFrame | None
+    users: DataFrame | None
+
+    @property
+    def rejected(self) -> DataFrame:
+        return union(tally.rejected for tally in self.tallies)
+
+    def summary(self) -> dict[str, Any]:
+        impressions, *others = self.tallies
+        sources = {tally.source: tally.summary() for tally in others}
+        if self.unmatched is not None:
+            for where in self.config.events:
+                sources[f"events.{where}"] |= {"unmatched": 0, "unmatched_by": {}}
+            counts = self.unmatched.groupBy("source", "action", "reason").count().collect()
+            for where, action, reason, count in sorted(counts):
+                sources[where]["unmatched"] += count
+                sources[where]["unmatched_by"][f"{action}: {reason}"] = count
+        return {
+            "as_of": str(to_date(self.as_of)),
+            "rows": impressions.summary(),
+            "sources": sources,
+        }
+
+
+def between(facts: DataFrame, since: int | None, as_of: int) -> DataFrame:
+    """The only cutoff: nothing known at or after the midnight of `as_of` passes."""
+    return facts.where(f"{c.KNOWN} < {as_of}" + (f" and {c.DAY} >= {since}" if since else ""))
+
+
+def prepare(
+    logs: Logs,
+    config: Config,
+    as_of: int | None,
+    state: State | None = None,
+    timeless_day: str | None = None,
+    may_be_empty: bool = False,
+) -> Prepared:
+    """Without `as_of` it is the day after the newest impression that is not in the future."""
+    now = today(config.timezone)
+    if not config.timed:
+        as_of = as_of or now
+    since = state.first_day_read(config, as_of or now) if state else None
+    first = state.settled_before if state else None
+    cleaned = clean(logs, config, since, timeless_day or str((as_of or now) - 1))
+    facts, users = cleaned.facts, None
+    if config.curve.user:
+        users = user_history(facts, config, state.users if state else None, first)
+        facts = with_activity(facts, users, config)
+    audit = Audit.of(facts, config)
+    days = audit.days(None, as_of or now + 1)
+    as_of = as_of or max(days, default=now) + 1
+    tally = Tally("impressions", cleaned.impressions, audit.rows_by_reason(first, as_of))
+    tally.enforce(config.quality.max_rejected)
+    if not (days or state or may_be_empty):
+        left_out = "".join(
+            f"; {count:,} x {reason}" for reason, count in tally.counts.items() if reason
+        )
+        raise DataError(f"impressions: the log is empty before {to_date(as_of)}{left_out}")
+    context = dict(zip(config.curve.context, cleaned.context_types, strict=True))
+    return Prepared(
+        config,
+        as_of,
+        facts.where(f"{c.REASON} is null").selectExpr("*", f"{cell_id(config)} as {c.CELL}"),
+        audit,
+        context | ({ACTIVITY: "string"} if users else {}),
+        [tally, *tally_events(cleaned, config, first, as_of), *cleaned.lookups],
+        unmatched_events(cleaned, first, as_of),
+        users,
+    )

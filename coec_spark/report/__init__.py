@@ -1,0 +1,1 @@
+"""Published features in; rankings, exports and a page out. No Spark is started."""

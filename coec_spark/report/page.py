@@ -1,0 +1,114 @@
+"""`coec report`: one offline page that a product manager can read."""
+
+from importlib.resources import files
+from typing import Any
+
+import pandas as pd
+from duckdb import ColumnExpression, ConstantExpression
+from jinja2 import Environment
+
+from coec_spark.errors import ConfigError
+from coec_spark.report import charts
+from coec_spark.report.published import Published, Table, quoted, records
+
+_LISTED = 10
+_NEEDED = {"actual", "expected"}
+
+
+def render(
+    published: Published, query: str | None, action: str | None, half_life: str | None
+) -> str:
+    config, model, summary = published.config, published.model, published.summary()
+    tables = [published.table(key, action, half_life) for key in config.keys]
+    if not tables[0].reasons.keys() >= _NEEDED:
+        raise ConfigError("features.stats: the report needs actual and expected")
+    action = action or next(iter(config.actions))
+    stat = "score" if "score" in tables[0].reasons else "coec"
+    cells = model.curve_table().to_pandas()
+    cells = cells[(cells["action"] == action) & (cells["impressions"] > 0)]
+    days = pd.DataFrame(
+        [{"day": day, **actions[action]} for day, actions in summary["days"].items()]
+    )
+    pairs = next((table for table in tables if len(table.columns) == 2), None)
+    filled = [table for table in tables if table.rows.shape[0]]
+    drawn = {
+        "curves": [charts.curves(cells, list(model.context), action, f"{model.method} curve")],
+        "days": [charts.by_day(days.tail(365), action)] if len(days) > 1 else [],
+        "calibration": [charts.calibration(_calibration(table)) for table in filled[-1:]],
+        "spread": [charts.spread(_spread(table), table.key, stat) for table in filled],
+        "extremes": [charts.intervals(_extremes(table), stat) for table in filled[:1]],
+    }
+    template = files("coec_spark.report").joinpath("page.html").read_text(encoding="utf-8")
+    return (
+        Environment(autoescape=True)
+        .from_string(template)
+        .render(
+            charts={name: list(map(charts.svg, each)) for name, each in drawn.items()},
+            summary=summary,
+            sources={"impressions": summary["rows"], **summary["sources"]},
+            action=action,
+            stat=stat,
+            keys=[table.key for table in filled],
+            query=_before_and_after(pairs, query) if pairs else None,
+        )
+    )
+
+
+def _explained(table: Table) -> Any:
+    """The reasons under their short names; without an interval, it has no width."""
+    reasons = {"low": table.by, "high": table.by, **table.reasons, "value": table.by}
+    keys = [f"cast({quoted(name)} as varchar) as key{n}" for n, name in enumerate(table.columns)]
+    return table.rows.project(", ".join(keys + [f"{v} as {stat}" for stat, v in reasons.items()]))
+
+
+def _calibration(table: Table) -> pd.DataFrame:
+    """Ten groups of keys, from the lowest predicted rate to the highest."""
+    query = """
+        select sum(predicted) / sum(impressions) predicted, sum(actual) / sum(impressions) actual
+        from (select *, expected * coalesce(value, 1) predicted,
+                     ntile(10) over (order by expected * value / impressions) tenth
+              from explained where impressions > 0)
+        group by tenth"""
+    return pd.DataFrame(records(_explained(table).query("explained", query)))
+
+
+def _spread(table: Table) -> pd.DataFrame:
+    bins = table.rows.project(f"floor(8 * log2(least(greatest({table.by}, 1 / 16), 16))) as bin")
+    return bins.aggregate(
+        "2 ** (bin / 8) as start, 2 ** ((bin + 1) / 8) as end, count(*) as keys", "bin"
+    ).df()
+
+
+def _extremes(table: Table) -> pd.DataFrame:
+    """Those surest to beat their placement, and those surest to miss it."""
+    label = " || ' · ' || ".join(f"key{n}" for n in range(len(table.columns)))
+    rows = (
+        _explained(table).filter("value is not null").project(f"{label} as label, value, low, high")
+    )
+    ends = [rows.order(order).limit(_LISTED).df() for order in ("low desc, label", "high, label")]
+    listed: pd.DataFrame = pd.concat(ends).drop_duplicates("label")
+    printable = listed["label"].str.replace(r"[\x00-\x1f]", " ", regex=True)
+    return listed.assign(label=printable).sort_values("value", ascending=False)
+
+
+def _before_and_after(table: Table, query: str | None) -> dict[str, Any] | None:
+    rows = _explained(table).filter("impressions > 0")
+    if query is None:
+        busiest = rows.aggregate("key0, sum(impressions) as shown", "key0").order(
+            "shown desc, key0"
+        )
+        if not (first := busiest.limit(1).fetchall()):
+            return None
+        query = first[0][0]
+    chosen = rows.filter(ColumnExpression("key0") == ConstantExpression(query))
+    if not (before := records(chosen.order("expected desc, key1").limit(1000))):
+        raise ConfigError(f"--query: {table.key} has no {table.columns[0]} {query!r}")
+    for place, row in enumerate(before, 1):
+        row["was"] = place
+    after = sorted(before, key=lambda row: -(row["value"] or 0))
+    return {
+        "column": table.columns[0],
+        "text": query,
+        "before": before[:_LISTED],
+        "after": after[:_LISTED],
+    }

@@ -1,0 +1,99 @@
+"""The newest complete snapshot, opened with DuckDB."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import duckdb
+import pyarrow.dataset
+
+from coec_spark import columns as c
+from coec_spark import sql
+from coec_spark.config import Config
+from coec_spark.curve import interval
+from coec_spark.curve.model import Model
+from coec_spark.errors import ConfigError, suggest
+from coec_spark.store import snapshots as s
+from coec_spark.store.snapshots import Snapshots, snapshot
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def records(relation: duckdb.DuckDBPyRelation) -> list[dict[str, Any]]:
+    return [dict(zip(relation.columns, row, strict=True)) for row in relation.fetchall()]
+
+
+@dataclass(frozen=True)
+class Table:
+    """One key's features, seen through one action and half-life."""
+
+    key: str
+    columns: list[str]
+    as_of: date
+    rows: duckdb.DuckDBPyRelation
+    defaults: dict[str, float]
+    reasons: dict[str, str]  # SQL for impressions, and for each stat that can be had
+    by: str  # the feature to order by
+
+
+class Published:
+    def __init__(self, config: Config) -> None:
+        self.config, self.store = config, Snapshots(config.output.path)
+        self.as_of = self.store.newest(s.DEFAULTS)  # it is put in place after the feature tables
+        self.model = Model.from_json(
+            self.store.read_json(snapshot(s.DEFAULTS, self.as_of), s.MODEL_FILE)
+        )
+        self._database = duckdb.connect()
+
+    def summary(self) -> Any:
+        folder = snapshot(s.SUMMARY, self.store.newest(s.SUMMARY, self.as_of))
+        return self.store.read_json(folder, s.SUMMARY_FILE)
+
+    def table(
+        self,
+        key: str,
+        action: str | None = None,
+        half_life: str | None = None,
+        by: str | None = None,
+    ) -> Table:
+        config = self.config
+        key = _chosen("--key", key, list(config.keys))
+        action = _chosen("--action", action, list(config.actions))
+        half_life = _chosen("--half-life", half_life, config.half_lives[::-1])
+        as_of = self.store.newest(s.features(key), self.as_of)
+        rows, columns = self._open(s.features(key), as_of), config.keys[key].columns
+        stats = ("actual", "expected", "coec", "score", "low", "high", "rate")
+        names = {stat: c.feature(action, stat, half_life) for stat in stats}
+        names = {"impressions": c.impressions(half_life), **names}
+        if not {names["impressions"], *columns} <= set(rows.columns):
+            raise ConfigError(
+                f"the {key} table of {as_of} was built with another config; run again"
+            )
+        reasons = {stat: name for stat, name in names.items() if name in rows.columns}
+        if {"score", "actual"} <= reasons.keys():
+            prior = self.model.prior(config, key, action, half_life)
+            trust = prior.scale / self.model.dispersion[action]
+            shape = f"{sql.real(prior.shape)} + {names['actual']} * {sql.real(trust)}"
+            reasons.setdefault("low", interval.low(names["score"], shape))
+            reasons.setdefault("high", interval.high(names["score"], shape))
+        stored = {stat: name for stat, name in names.items() if name in rows.columns}
+        stored |= {name: name for name in rows.columns if name not in columns}
+        usual = [stat for stat in ("score", "coec") if stat in stored]
+        by = stored[_chosen("--by", by, usual + list(stored))]
+        served = records(self._open(s.DEFAULTS, self.as_of))
+        defaults = {row["feature"]: row["value"] for row in served if row["key"] == key}
+        return Table(key, columns, as_of, rows, defaults, reasons, by)
+
+    def _open(self, table: str, as_of: date) -> duckdb.DuckDBPyRelation:
+        folder = self.store.path(snapshot(table, as_of))
+        return self._database.from_arrow(
+            pyarrow.dataset.dataset(folder, filesystem=self.store.files)
+        )
+
+
+def _chosen(option: str, given: str | None, known: list[str]) -> str:
+    if given is not None and given not in known:
+        raise ConfigError(f"{option}: there is no {given!r}; {suggest(given, known)}")
+    return given or known[0]

@@ -1,0 +1,42 @@
+"""A key's rows in order, each with its reasons."""
+
+import csv
+from typing import Any
+
+import duckdb
+from duckdb import ColumnExpression, ConstantExpression
+
+from coec_spark import sql
+from coec_spark.errors import ConfigError
+from coec_spark.report.published import Table, quoted, records
+
+
+def rank(table: Table, where: str | None, candidates: list[str], top: int) -> list[dict[str, Any]]:
+    """`candidates` are comma-separated values of the key's last column; all of them come back."""
+    try:
+        rows = table.rows.filter(where) if where else table.rows
+    except duckdb.Error as error:
+        raise ConfigError(f"--where: {str(error).splitlines()[0]}") from None
+    order = next((stat for stat, name in table.reasons.items() if name == table.by), table.by)
+    reasons = [f"{value} as {stat}" for stat, value in (table.reasons | {order: table.by}).items()]
+    keys = list(map(quoted, table.columns))
+    if not candidates:
+        best = rows.order(f"{table.by} desc nulls last, {', '.join(keys)}").limit(top)
+        return records(best.project(", ".join(keys + reasons)))
+
+    wanted = list(
+        dict.fromkeys(
+            value for row in csv.reader(candidates, skipinitialspace=True) for value in row
+        )
+    )
+    *fixed, last = table.columns
+    listed = ColumnExpression(quoted(last)).cast("varchar").isin(*map(ConstantExpression, wanted))
+    found = records(rows.filter(listed).project(", ".join(keys + reasons)))
+    if len({tuple(row[column] for column in fixed) for row in found}) > 1:
+        raise ConfigError(f"--candidates: choose one {' and '.join(fixed)} with --where")
+    served = ", ".join(f"{sql.real(value)} as {name}" for name, value in table.defaults.items())
+    unseen = records(duckdb.sql(f"select {', '.join(reasons)} from (select {served})"))[0]
+    unseen = {column: found[0][column] if found else None for column in table.columns} | unseen
+    known = {str(row[last]): row for row in found}
+    explained = [known.get(value, unseen | {last: value}) for value in wanted]
+    return sorted(explained, key=lambda row: -(row[order] or 0))

@@ -1,0 +1,1 @@
+"""Shops with known truth. Nothing here is shared with the estimators."""

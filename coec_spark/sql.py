@@ -1,0 +1,42 @@
+"""Pieces of Spark SQL.
+
+Formulas are text because each call on a Column is a round trip to the JVM, and a feature table
+has thousands of them.
+"""
+
+import re
+from collections.abc import Iterable
+
+
+def name(identifier: str) -> str:
+    return "`" + identifier.replace("`", "``") + "`"
+
+
+def text(value: str) -> str:
+    return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+def real(value: float) -> str:
+    """A double, where 0.5 would be a decimal."""
+    return f"{value:.17e}"
+
+
+def case(branches: Iterable[tuple[str, str]], otherwise: str = "null") -> str:
+    whens = " ".join(f"when {condition} then {value}" for condition, value in branches)
+    return f"(case {whens} else {otherwise} end)" if whens else otherwise
+
+
+def all_present(columns: Iterable[str]) -> str:
+    return " and ".join(f"{column} is not null" for column in columns) or "true"
+
+
+def fingerprint(columns: Iterable[str]) -> str:
+    """A 64-bit hash that ignores the columns' types, and tells (a, null) from (null, a)."""
+    parts = (f"coalesce(cast({column} as string), '')" for column in columns)
+    return f"xxhash64({', '.join(parts)})"
+
+
+def words(expression: str) -> set[str]:
+    """Every name that an expression might use, in lower case."""
+    found = re.findall(r"`([^`]+)`|(\w+)", expression)
+    return {(quoted or bare).casefold() for quoted, bare in found}

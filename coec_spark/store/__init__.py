@@ -1,0 +1,1 @@
+"""The only writer: snapshots, commits, state and catalog tables."""

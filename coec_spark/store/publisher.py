@@ -1,0 +1,152 @@
+"""Publishes a run's tables and state, so that a failure at any point loses nothing."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import date, timedelta
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import DataFrame, SparkSession
+
+from coec_spark.config import Config
+from coec_spark.curve.model import Model
+from coec_spark.days import in_days, to_date
+from coec_spark.errors import ConfigError
+from coec_spark.pipeline.state import State
+from coec_spark.pipeline.update import Result
+from coec_spark.spark import is_sail, together
+from coec_spark.store import snapshots as s
+from coec_spark.store import states
+from coec_spark.store.catalog import Catalog
+from coec_spark.store.commits import Commit, Commits
+from coec_spark.store.snapshots import Snapshots, snapshot
+
+
+class Publisher:
+    def __init__(self, spark: SparkSession, config: Config) -> None:
+        if config.output.database and is_sail(spark):
+            raise ConfigError("output.database: Sail has no catalog here; use --engine spark")
+        self.spark, self.config = spark, config
+        self.store = Snapshots(config.output.path, spark)
+        self.commits = Commits(self.store)
+        self.catalog = Catalog(spark, self.store, config.output) if config.output.database else None
+        self.settings = hashlib.sha256(config.model_dump_json().encode()).hexdigest()
+        self._staged = f"{self.commits.folder()}/staged"
+        self._folders: list[str] = []
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Finishes an interrupted run first. If the work fails, what it staged is removed."""
+        try:
+            last = self.commits.last
+            if last.run and self.store.files.exists(
+                self.store.path(self.commits.folder(last.run), "staged")
+            ):
+                self._finish()
+            self.commits.clean_up()
+            yield
+        except Exception as error:
+            if not self.commits.is_committed():
+                self.store.remove(self.commits.folder())
+                if self.commits.is_overtaken():  # which may have deleted what this run was reading
+                    raise self.commits.conflict() from error
+            raise
+
+    def state(self) -> State | None:
+        run = self.commits.last.state
+        return states.read(self.spark, self.store, self.commits.folder(run)) if run else None
+
+    def model_for(self, day: int) -> Model:
+        folder = snapshot(s.CURVE, self.store.newest(s.CURVE, to_date(day)))
+        return Model.from_json(self.store.read_json(folder, s.MODEL_FILE))
+
+    def stage_model(self, model: Model) -> None:
+        folder = snapshot(s.CURVE, model.as_of)
+        self._stage_table(folder, model.curve_table())
+        self._stage_json(folder, s.MODEL_FILE, model.to_json())
+
+    def stage_result(self, result: Result, with_state: bool) -> None:
+        """Adds each feature table's number of rows to the summary."""
+        as_of = result.state.as_of
+        tables = {s.features(key): frame for key, frame in result.features.items()}
+        if result.unmatched is not None:
+            tables[s.UNMATCHED] = result.unmatched
+        if any(
+            n["rejected"] for n in (result.summary["rows"], *result.summary["sources"].values())
+        ):
+            tables[s.REJECTED] = result.rejected
+        else:
+            none = dict.fromkeys(result.rejected.columns, pa.array([], pa.string()))
+            self._stage_table(snapshot(s.REJECTED, as_of), pa.table(none))
+        frames = {f"{self._staged}/{snapshot(t, as_of)}": frame for t, frame in tables.items()}
+        if with_state:
+            frames |= {
+                f"{self.commits.folder()}/{n}": f for n, f in states.frames(result.state).items()
+            }
+            states.write_description(self.store, self.commits.folder(), result.state)
+        self._write(frames)
+        self._folders += [snapshot(table, as_of) for table in tables]
+        for key in result.features:
+            result.summary["keys"][key]["rows"] = self._rows(snapshot(s.features(key), as_of))
+        self._stage_table(snapshot(s.DEFAULTS, as_of), pa.Table.from_pandas(result.defaults))
+        self._stage_json(snapshot(s.DEFAULTS, as_of), s.MODEL_FILE, result.model.to_json())
+
+    def commit(self, as_of: date, summary: dict[str, Any] | None, with_state: bool) -> None:
+        if summary:
+            self._stage_json(snapshot(s.SUMMARY, as_of), s.SUMMARY_FILE, summary)
+        files = {
+            folder: [
+                n for n in self.store.names(self._staged, folder) if n != s.SUCCESS and n[0] != "."
+            ]
+            for folder in self._folders
+        }
+        run, last = self.commits.run, self.commits.last
+        kept = (run, self.settings) if with_state else (last.state, "")
+        self.commits.commit(Commit(run, kept[0], files, kept[1]))
+        self._finish()
+
+    def _finish(self) -> None:
+        commit = self.commits.last
+        for folder, names in commit.snapshots.items():
+            self.store.place(f"{self.commits.folder(commit.run)}/staged", folder, names, commit.run)
+        placed = [folder.split("/as_of=") for folder in commit.snapshots]
+        for table, as_of in placed if self.catalog else []:
+            self.catalog.publish(table, date.fromisoformat(as_of))
+        self._expire(max(date.fromisoformat(as_of) for _, as_of in placed))
+        self.commits.clean_up()
+
+    def _expire(self, as_of: date) -> None:
+        """The newest snapshot of a table stays, however old."""
+        if not self.config.output.keep:
+            return
+        oldest = as_of - timedelta(in_days(self.config.output.keep))
+        keys = map(s.features, self.store.names("features"))
+        for table in (s.CURVE, s.DEFAULTS, s.REJECTED, s.UNMATCHED, s.SUMMARY, *keys):
+            for old in self.store.dates(table)[:-1]:
+                if old < oldest:
+                    if self.catalog:
+                        self.catalog.drop(table, old)
+                    self.store.drop(snapshot(table, old))
+
+    def _write(self, frames: Mapping[str, DataFrame]) -> None:
+        together(lambda folder: frames[folder].write.parquet(self.store.uri(folder)), frames)
+
+    def _rows(self, folder: str) -> int:
+        names = [n for n in self.store.names(self._staged, folder) if n.endswith(".parquet")]
+        paths = (self.store.path(self._staged, folder, name) for name in names)
+        return sum(pq.read_metadata(path, filesystem=self.store.files).num_rows for path in paths)
+
+    def _stage_table(self, folder: str, table: pa.Table) -> None:
+        sink = pa.BufferOutputStream()
+        pq.write_table(table.replace_schema_metadata(), sink)
+        self._stage_file(folder, f"part-{self.commits.run}.parquet", sink.getvalue().to_pybytes())
+
+    def _stage_json(self, folder: str, name: str, content: Any) -> None:
+        self._stage_file(folder, name, json.dumps(content).encode())
+
+    def _stage_file(self, folder: str, name: str, content: bytes) -> None:
+        self.store.write(content, self._staged, folder, name)
+        self._folders.append(folder)

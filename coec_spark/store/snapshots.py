@@ -1,0 +1,100 @@
+"""The published folders, `<table>/as_of=DATE/`. One is complete only while it holds _SUCCESS."""
+
+import json
+import re
+from contextlib import suppress
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+from coec_spark.errors import ConfigError
+from coec_spark.locations import file_system, for_spark
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+SUCCESS = "_SUCCESS"
+CURVE, DEFAULTS, REJECTED, UNMATCHED, SUMMARY = (
+    "curve",
+    "defaults",
+    "rejected",
+    "unmatched",
+    "summary",
+)
+MODEL_FILE, SUMMARY_FILE = "_model.json", "summary.json"
+
+
+def features(key: str) -> str:
+    return f"features/{key}"
+
+
+def snapshot(table: str, as_of: date) -> str:
+    return f"{table}/as_of={as_of}"
+
+
+class Snapshots:
+    """Paths are relative to the output's root."""
+
+    def __init__(self, location: str, spark: "SparkSession | None" = None) -> None:
+        self.location = location.rstrip("/")
+        self.files, self.root = file_system(self.location, spark)
+
+    def path(self, *parts: str) -> str:
+        return "/".join([self.root, *parts])
+
+    def uri(self, *parts: str) -> str:
+        return "/".join([for_spark(self.location, self.root), *parts])
+
+    def names(self, *parts: str) -> list[str]:
+        try:
+            listed = self.files.ls(self.path(*parts), detail=False)
+        except FileNotFoundError:
+            return []
+        return sorted(path.rstrip("/").rpartition("/")[2] for path in listed)
+
+    def read_json(self, *parts: str) -> Any:
+        return json.loads(self.files.cat_file(self.path(*parts)))
+
+    def write(self, content: bytes, *parts: str) -> None:
+        self.files.makedirs(self.path(*parts).rpartition("/")[0], exist_ok=True)
+        self.files.pipe_file(self.path(*parts), content)
+
+    def remove(self, *parts: str) -> None:
+        with suppress(FileNotFoundError):
+            self.files.rm(self.path(*parts), recursive=True)
+
+    def dates(self, table: str) -> list[date]:
+        """Of every snapshot, complete or not."""
+        found = (re.fullmatch(r"as_of=(\d{4}-\d\d-\d\d)", name) for name in self.names(table))
+        return [date.fromisoformat(match[1]) for match in found if match]
+
+    def newest(self, table: str, until: date | None = None) -> date:
+        for as_of in reversed(self.dates(table)):
+            complete = self.path(snapshot(table, as_of), SUCCESS)
+            if as_of <= (until or date.max) and self.files.exists(complete):
+                return as_of
+        when = f" on or before {until}" if until else ""
+        first = "curve" if table == CURVE else "run"
+        raise ConfigError(
+            f"{self.location} has no complete {table}{when}; run `coec {first}` first"
+        )
+
+    def place(self, staged: str, folder: str, names: list[str], run: str) -> None:
+        """Moves staged files in, _SUCCESS last. It can be repeated from any point."""
+        with suppress(FileNotFoundError):
+            if self.files.cat_file(self.path(folder, SUCCESS)) == run.encode():
+                return
+        self.remove(folder, SUCCESS)
+        self.files.makedirs(self.path(folder), exist_ok=True)
+        for name in set(self.names(folder)) - {*names, SUCCESS}:
+            self.remove(folder, name)
+        for name in names:
+            try:
+                self.files.mv(self.path(staged, folder, name), self.path(folder, name))
+            except FileNotFoundError:
+                if not self.files.exists(self.path(folder, name)):
+                    raise
+        self.write(run.encode(), folder, SUCCESS)
+
+    def drop(self, folder: str) -> None:
+        self.remove(folder, SUCCESS)
+        self.remove(folder)

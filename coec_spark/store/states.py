@@ -1,0 +1,52 @@
+"""The state on disk: a JSON file, and Parquet for the sums. docs/operations.md gives the format."""
+
+import json
+from datetime import date
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StructType
+
+from coec_spark.curve.model import Model
+from coec_spark.logs.files import literal
+from coec_spark.pipeline.state import State
+from coec_spark.store.snapshots import Snapshots
+
+_FILE, _USERS = "state.json", "users"
+
+
+def frames(state: State) -> dict[str, DataFrame]:
+    """By the folder that each is written to."""
+    sums = {f"sums/{key}": frame for key, frame in state.sums.items()}
+    return sums if state.users is None else sums | {_USERS: state.users}
+
+
+def write_description(store: Snapshots, folder: str, state: State) -> None:
+    description = {
+        "as_of": state.as_of.isoformat(),
+        "settled_before": state.settled_before,
+        "schemas": {name: frame.schema.jsonValue() for name, frame in frames(state).items()},
+        "models": [model.to_json() for model in state.models],
+        "days": state.days,
+        "meaning": state.meaning,
+    }
+    store.write(json.dumps(description).encode(), folder, _FILE)
+
+
+def read(spark: SparkSession, store: Snapshots, folder: str) -> State:
+    stored = store.read_json(folder, _FILE)
+    tables = {
+        name: spark.read.schema(StructType.fromJson(schema)).parquet(
+            literal(store.uri(folder, name))
+        )
+        for name, schema in stored["schemas"].items()
+    }
+    users = tables.pop(_USERS, None)
+    return State(
+        date.fromisoformat(stored["as_of"]),
+        stored["settled_before"],
+        {name.removeprefix("sums/"): frame for name, frame in tables.items()},
+        users,
+        tuple(map(Model.from_json, stored["models"])),
+        {int(day): counts for day, counts in stored["days"].items()},
+        stored["meaning"],
+    )
