@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import reduce
-from typing import TypeVar
+from typing import Any, TypeVar
 from uuid import uuid4
 
 import pandas as pd
@@ -85,6 +85,10 @@ def union(frames: Iterable[DataFrame]) -> DataFrame:
 def sieve(hashes: DataFrame, count: int) -> DataFrame:
     """A column of hashes to filter a log by, sent to every executor if it is small enough."""
     return hashes.hint("broadcast") if count <= MAX_BROADCAST_HASHES else hashes
+
+
+def at_once(*jobs: Callable[[], Any]) -> list[Any]:
+    return together(lambda job: job(), jobs)
 
 
 def together(work: Callable[[T], U], items: Iterable[T]) -> list[U]:

@@ -21,6 +21,11 @@ def real(value: float) -> str:
     return f"{value:.17e}"
 
 
+def ratio(part: str, whole: str) -> str:
+    """Null where the whole is 0, in every mode of every engine."""
+    return f"(({part}) / nullif({whole}, 0e0))"
+
+
 def case(branches: Iterable[tuple[str, str]], otherwise: str = "null") -> str:
     whens = " ".join(f"when {condition} then {value}" for condition, value in branches)
     return f"(case {whens} else {otherwise} end)" if whens else otherwise

@@ -62,7 +62,7 @@ class Compute:
             return job(spark)
 
     def run(self, job: str, config: Config, *arguments: Any, **options: Any) -> None:
-        """Runs one of `store.jobs`, by name so that it is imported only now, and shows its summary."""
+        """Runs one of `store.jobs`, which is imported only now, and shows its summary."""
 
         def work(spark: "SparkSession") -> Any:
             from coec_spark.store import jobs

@@ -58,7 +58,8 @@ def write_starter(spark: SparkSession, log: str, to: Path) -> list[str]:
         label = re.sub(_BINARY, r"\1", re.sub(r"\W", "_", name.lower()))
         actions.setdefault(label, (name, "count" if (value or 0) > 1 else "binary"))
     actions = dict(sorted(actions.items(), key=lambda action: action[0] != "click"))
-    actions |= {"revenue": (name, "amount") for name in named(_AMOUNT)[:1]}
+    if amounts := named(_AMOUNT):
+        actions["revenue"] = (amounts[0], "amount")
     item = role["item"] or _FILL_IN
     lines = [
         "# Guessed from the log's columns. docs/config.md explains every setting.",

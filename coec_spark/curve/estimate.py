@@ -149,4 +149,5 @@ def _with_fixed_rates(curve: pd.DataFrame, fixed: pd.DataFrame) -> pd.DataFrame:
     if given.empty:
         return curve
     cell = list(given.columns.drop("rate"))
-    return given.merge(curve.drop(columns="rate"), "left", cell, sort=True).fillna(0)[curve.columns]
+    merged = given.merge(curve.drop(columns="rate"), "left", cell, sort=True)
+    return merged.fillna(0).reindex(columns=curve.columns)

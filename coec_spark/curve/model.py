@@ -112,7 +112,7 @@ class Model:
             key: {n: Prior(**p | {"weights": tuple(p["weights"])}) for n, p in named.items()}
             for key, named in stored["priors"].items()
         }
-        revived = {
+        revived: dict[str, Any] = {
             "as_of": date.fromisoformat(stored["as_of"]),
             "cells": pd.DataFrame(stored["cells"]),
             "prominence": {int(at): value for at, value in stored["prominence"].items()},

@@ -26,7 +26,7 @@ def from_model(model: Model) -> Pick:
 def hints_of(config: Config, key: str, action: str, half_life: str) -> list[str]:
     """SQL on the evidence: the key's placement, its siblings' ratio, and their placement."""
     placement, has_parent = config.features.placement, borrows(config, key)
-    own = f"coalesce(try_divide({decayed(PLACED, half_life)}, {decayed(WEIGHT, half_life)}), 0e0)"
+    own = f"coalesce({sql.ratio(decayed(PLACED, half_life), decayed(WEIGHT, half_life))}, 0e0)"
     return [
         own if placement else "0e0",
         _siblings(c.actual(action), half_life) if has_parent else "0e0",
@@ -60,9 +60,7 @@ def evidence(
     if config.grain(key) == config.keys[key].columns:
         return rows
     # A key seen under several parents hears from each by its share of the impressions.
-    means = (
-        f"coalesce(try_divide(sum({n} * {c.SHOWN}), sum({c.SHOWN})), 0e0) as {n}" for n in hints
-    )
+    means = (f"sum({n} * {c.SHOWN}) / nullif(sum({c.SHOWN}), 0e0) as {n}" for n in hints)
     return aggregate(rows, own, [*(f"sum({name}) as {name}" for name in names), *means])
 
 

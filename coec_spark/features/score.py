@@ -146,9 +146,11 @@ def _stats(
     return {
         "actual": actual,
         "expected": expected,
-        "coec": f"try_divide({actual} + {k}, {expected} + {k})",
+        "coec": sql.ratio(f"{actual} + {k}", f"{expected} + {k}"),
         "score": mean,
         "low": interval.low(mean, shape),
         "high": interval.high(mean, shape),
-        "rate": f"try_divide({actual} + {pseudo} * {mean_rate}, {decayed(WEIGHT, half_life)} + {pseudo})",
+        "rate": sql.ratio(
+            f"{actual} + {pseudo} * {mean_rate}", f"{decayed(WEIGHT, half_life)} + {pseudo}"
+        ),
     }

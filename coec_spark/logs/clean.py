@@ -47,7 +47,7 @@ class Cleaned:
 
 
 def clean(logs: Logs, config: Config, since: int | None, timeless_day: str) -> Cleaned:
-    """`since` only lets old partitions be skipped. `timeless_day` is SQL, for a log with no time."""
+    """`since` lets old partitions be skipped. `timeless_day` is SQL, for a log with no time."""
     faults = [
         f"{group}.{name}: Logs.{group} has no such DataFrame; {suggest(name, given)}"
         for group, given in (("events", logs.events), ("lookups", logs.lookups))

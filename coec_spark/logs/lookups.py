@@ -73,6 +73,8 @@ def join_lookup(
     other.check_where()
     time = rows.time() if lookup.timestamp else None
     spent = {label.casefold() for label in (*lookup.match, lookup.timestamp or "")}
+    if rows.find(rows.source.timestamp or ""):  # every log has a time, often by the same name
+        spent.add(str(rows.source.timestamp).casefold())
     brought = [column for column in other.columns if column.casefold() in wanted - spent]
     for column in brought:
         if rows.find(column):

@@ -28,6 +28,7 @@ class Rows:
         self.where, self.source, self.faults = where, source, faults
         self.is_text = c.MALFORMED in frame.columns
         self.outputs: dict[str, str] = {}
+        self.clues: dict[str, str] = {}  # columns that only the checks need
         self.checks: list[tuple[str, str]] = []
         self.frame = frame
         if len(self.columns) > MAX_COLUMNS:
@@ -112,11 +113,11 @@ class Rows:
             if field := self.field(setting, label):
                 self.outputs[name] = field.as_text
 
-    def take_condition(self, setting: str, condition: str | None, name: str, default: str) -> None:
+    def condition(self, setting: str, condition: str | None, default: str) -> str:
         kind = condition and self.type_of(setting, condition)
         if kind and kind != "boolean":
             self.faults.append(f"{self._at(setting)}: expected true or false, found {kind}")
-        self.outputs[name] = f"coalesce(({condition}\n), false)" if condition else default
+        return f"coalesce(({condition}\n), false)" if condition else default
 
     def take_number(self, setting: str, label: str, name: str, when: str = "true") -> None:
         """A finite number of 0 or more, or null. Rows where `when` is false are not judged."""
@@ -128,7 +129,7 @@ class Rows:
         comma = {".": "false", ",": "true", None: sniffed}[self.source.decimal]
         self.outputs[name] = parse.number(field, comma)
         if field.is_text and not self.source.decimal:
-            self.outputs[f"{name}_unclear"] = f"not {comma} and {parse.ambiguous_number(field)}"
+            self.clues[f"{name}_unclear"] = f"not {comma} and {parse.ambiguous_number(field)}"
             self.reject(
                 f"{when} and {name}_unclear",
                 f"{reasons.FATAL}a comma in {label} may mark decimals or thousands; "
@@ -149,9 +150,9 @@ class Rows:
         if not (label := self.source.timestamp) or not (field := self.find(label)):
             return
         if field.is_text and not self.source.time_format:
-            self.outputs["_time_text"] = field.as_text
+            self.clues["_time_unclear"] = parse.ambiguous_date(field)
             self.reject(
-                f"{c.TIME} is null and {parse.ambiguous_date(Field(label, '_time_text', ''))}",
+                f"{c.TIME} is null and _time_unclear",
                 f"{reasons.FATAL}{label} may put the day or the month first; set "
                 f'{self.where}.time_format, as in "d/M/yyyy H:mm:ss" or "M/d/yyyy"',
             )
@@ -170,7 +171,7 @@ class Rows:
         self.checks.append((condition, sql.text(reason)))
 
     def check_where(self) -> None:
-        self.take_condition("where", self.source.where, _KEPT, "true")
+        self.clues[_KEPT] = self.condition("where", self.source.where, "true")
 
     def finish(self) -> DataFrame:
         """The outputs, the reason, and the row as it was read."""
@@ -187,7 +188,9 @@ class Rows:
             first.append((f"{_LENGTH} > {MAX_LIST}", sql.text(too_long)))
             first.append((f"coalesce({_LENGTH}, 0) < 1", sql.text(reasons.EMPTY_LIST)))
         first.append((f"not {_KEPT}", sql.text(reasons.WHERE)))
-        typed = self.frame.selectExpr(*(f"{v} as {k}" for k, v in self.outputs.items()), *carried)
+        typed = self.frame.selectExpr(
+            *(f"{v} as {k}" for k, v in (self.outputs | self.clues).items()), *carried
+        )
         reason = sql.case(first + self.checks)
         return typed.selectExpr(*self.outputs, f"{reason} as {c.REASON}", f"{as_read} as {c.ROW}")
 

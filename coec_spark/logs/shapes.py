@@ -22,7 +22,9 @@ def take_impressions(rows: Rows, config: Config) -> None:
     _take_count(rows, source.count)
     rows.take_text("curve.context", config.curve.context, c.contexts(config))
     rows.take_text("curve.user", filter(None, [config.curve.user]), [c.USER])
-    rows.take_condition("curve.randomized", config.curve.randomized, c.RANDOMIZED, "false")
+    rows.outputs[c.RANDOMIZED] = rows.condition(
+        "curve.randomized", config.curve.randomized, "false"
+    )
     take_keys(rows, config)
     for name in config.events:
         labels = config.events[name].match

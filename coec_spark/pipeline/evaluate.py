@@ -93,8 +93,8 @@ def _losses(log: Prepared, cut: int, methods: list[str]) -> list[tuple[object, .
             loss = _loss(
                 config.actions[action].kind, c.actual(action), predicted, model.mean_rate[action]
             )
-            totals.append(f"try_divide(sum({loss}), sum({c.SHOWN}))")
-            totals.append(f"try_divide(sum({c.actual(action)}), sum({predicted}))")
+            totals.append(sql.ratio(f"sum({loss})", f"sum({c.SHOWN})"))
+            totals.append(sql.ratio(f"sum({c.actual(action)})", f"sum({predicted})"))
         joined = held_out.where(f"{c.SHOWN} > 0").join(table, own, "left")
         found = joined.selectExpr(*(f"{t} as _{n}" for n, t in enumerate(totals))).collect()[0]
         rows += [(key, *case, *found[2 * n : 2 * n + 2]) for n, case in enumerate(cases)]

@@ -44,9 +44,10 @@ def refuse_lost_rows(state: State, days: Days, config: Config) -> None:
             now = days.get(day, {}).get(name, 0)
             if now < count * (1 - config.quality.max_lost) * (1 - 1e-9):
                 raise DataError(
-                    f"{to_date(day)} is still open, and has lost rows: {name} fell from {count:,.0f} "
-                    f"to {now:,.0f}. Restore them, and keep the log for {config.open_days + 1} days; "
-                    f"or, if that was meant, raise quality.max_lost or {_leave_out(day)}."
+                    f"{to_date(day)} is still open, and has lost rows: {name} fell from "
+                    f"{count:,.0f} to {now:,.0f}. Restore them, and keep the log for "
+                    f"{config.open_days + 1} days; or, if that was meant, raise "
+                    f"quality.max_lost or {_leave_out(day)}."
                 )
 
 

@@ -21,7 +21,7 @@ from coec_spark.pipeline.fit import count, fit_curve, refit, weigh
 from coec_spark.pipeline.prepare import Prepared, prepare
 from coec_spark.pipeline.stages import Stages
 from coec_spark.pipeline.state import WATCHED_DAYS, State, meaning_of, refit_days
-from coec_spark.spark import together, union
+from coec_spark.spark import at_once, union
 
 
 @dataclass(frozen=True)
@@ -115,12 +115,11 @@ def _advance(
         return union([sums.for_key(fine, config, key, names), *([settled[key]] if settled else [])])
 
     with stage("Counting"):
-        jobs: list[Callable[[], Any]] = [
+        fine, outcomes, summary = at_once(
             lambda: count(log, current, first, as_of, settled_before),
             lambda: guards.outcomes(log, current, first),
             log.summary,
-        ]
-        fine, outcomes, summary = together(lambda job: job(), jobs)
+        )
         if state:
             guards.refuse_vanished_actions(state, days, outcomes, config)
     with stage("Scoring"):
@@ -128,12 +127,11 @@ def _advance(
             {key: rows_of(fine, key) for key in config.keys}, config, models[-1]
         )
         model = models[-1]
-        jobs = [
+        features, served, null_keys = at_once(
             lambda: {key: feature_table(weighed[key], config, key, model) for key in config.keys},
             lambda: defaults(fine.sparkSession, config, model),
             lambda: sums.null_keys(fine, config),
-        ]
-        features, served, null_keys = together(lambda job: job(), jobs)
+        )
 
     history = (
         {d: counts for d, counts in state.days.items() if d < state.settled_before} if state else {}

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import duckdb
+import pyarrow as pa
 
 from coec_spark.errors import ConfigError
-from coec_spark.report.published import Published, Table, quoted
+from coec_spark.report.published import Published, Table, quoted, run_sql, text
 
 _SMALLEST_FEATURE = 1e-9  # a rank_feature must be above 0
-# What a spreadsheet would run, and the quote that marks text, so that stripping one quote undoes it.
+# What a spreadsheet would run; and the quote that marks text, so that stripping one undoes it.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r''])"
 
 
@@ -56,8 +57,7 @@ def _write(table: Table, form: str, path: Path, index: str | None) -> None:
         )
         table.rows.project(", ".join(cells)).to_csv(str(path), header=True)
     elif form == "jsonl":
-        target = str(path).replace("'", "''")
-        table.rows.query("features", f"copy features to '{target}' (format json)")
+        run_sql(table.rows, f"copy rows to {text(str(path))} (format json)")
     else:
         ids = ", ".join(f"cast({quoted(name)} as varchar)" for name in table.columns)
         values = table.rows.project(f"{ids}, coalesce({table.by}, 1)").order("all")
@@ -69,8 +69,8 @@ def _write(table: Table, form: str, path: Path, index: str | None) -> None:
 
 
 def _streamed(relation: duckdb.DuckDBPyRelation) -> Iterator[tuple[Any, ...]]:
-    while batch := relation.fetchmany(10_000):
-        yield from batch
+    for batch in pa.RecordBatchReader.from_stream(relation):
+        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
 def _bulk(file: TextIO, rows: Iterator[tuple[Any, ...]], field: str, index: str | None) -> None:

@@ -4,12 +4,11 @@ from importlib.resources import files
 from typing import Any
 
 import pandas as pd
-from duckdb import ColumnExpression, ConstantExpression
 from jinja2 import Environment
 
 from coec_spark.errors import ConfigError
 from coec_spark.report import charts
-from coec_spark.report.published import Published, Table, quoted, records
+from coec_spark.report.published import Published, Table, quoted, records, run_sql, text
 
 _LISTED = 10
 _NEEDED = {"actual", "expected"}
@@ -67,12 +66,12 @@ def _calibration(table: Table) -> pd.DataFrame:
         select sum(predicted) / sum(impressions) predicted, sum(actual) / sum(impressions) actual
         from (select *, expected * coalesce(value, 1) predicted,
                      ntile(10) over (order by expected * value / impressions) tenth
-              from explained where impressions > 0)
+              from rows where impressions > 0)
         group by tenth"""
-    return pd.DataFrame(records(_explained(table).query("explained", query)))
+    return pd.DataFrame(records(run_sql(_explained(table), query)))
 
 
-def _spread(table: Table) -> pd.DataFrame:
+def _spread(table: Table) -> Any:
     bins = table.rows.project(f"floor(8 * log2(least(greatest({table.by}, 1 / 16), 16))) as bin")
     return bins.aggregate(
         "2 ** (bin / 8) as start, 2 ** ((bin + 1) / 8) as end, count(*) as keys", "bin"
@@ -100,7 +99,7 @@ def _before_and_after(table: Table, query: str | None) -> dict[str, Any] | None:
         if not (first := busiest.limit(1).fetchall()):
             return None
         query = first[0][0]
-    chosen = rows.filter(ColumnExpression("key0") == ConstantExpression(query))
+    chosen = rows.filter(f"key0 = {text(query)}")
     if not (before := records(chosen.order("expected desc, key1").limit(1000))):
         raise ConfigError(f"--query: {table.key} has no {table.columns[0]} {query!r}")
     for place, row in enumerate(before, 1):

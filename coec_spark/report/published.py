@@ -21,6 +21,16 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def text(value: str) -> str:
+    """A DuckDB literal."""
+    return "'" + value.replace("'", "''") + "'"
+
+
+def run_sql(rows: Any, statement: str) -> Any:
+    """The statement knows the relation as `rows`."""
+    return rows.query("rows", statement)
+
+
 def records(relation: duckdb.DuckDBPyRelation) -> list[dict[str, Any]]:
     return [dict(zip(relation.columns, row, strict=True)) for row in relation.fetchall()]
 

@@ -4,11 +4,10 @@ import csv
 from typing import Any
 
 import duckdb
-from duckdb import ColumnExpression, ConstantExpression
 
 from coec_spark import sql
 from coec_spark.errors import ConfigError
-from coec_spark.report.published import Table, quoted, records
+from coec_spark.report.published import Table, quoted, records, run_sql, text
 
 
 def rank(table: Table, where: str | None, candidates: list[str], top: int) -> list[dict[str, Any]]:
@@ -30,12 +29,12 @@ def rank(table: Table, where: str | None, candidates: list[str], top: int) -> li
         )
     )
     *fixed, last = table.columns
-    listed = ColumnExpression(quoted(last)).cast("varchar").isin(*map(ConstantExpression, wanted))
+    listed = f"cast({quoted(last)} as varchar) in ({', '.join(map(text, wanted)) or 'null'})"
     found = records(rows.filter(listed).project(", ".join(keys + reasons)))
     if len({tuple(row[column] for column in fixed) for row in found}) > 1:
         raise ConfigError(f"--candidates: choose one {' and '.join(fixed)} with --where")
     served = ", ".join(f"{sql.real(value)} as {name}" for name, value in table.defaults.items())
-    unseen = records(duckdb.sql(f"select {', '.join(reasons)} from (select {served})"))[0]
+    unseen = records(run_sql(rows, f"select {', '.join(reasons)} from (select {served})"))[0]
     unseen = {column: found[0][column] if found else None for column in table.columns} | unseen
     known = {str(row[last]): row for row in found}
     explained = [known.get(value, unseen | {last: value}) for value in wanted]

@@ -77,7 +77,7 @@ class Commits:
         return max(self._numbers(), default=0)
 
     def _read(self) -> Commit:
-        """A run killed while it created its commit leaves an empty file, which counts for nothing."""
+        """A run killed as it created its commit leaves an empty file, which counts for nothing."""
         for number in reversed(self._numbers()):
             if text := self.store.files.cat_file(self.store.path(FOLDER, f"commit-{number}.json")):
                 stored = json.loads(text)

@@ -78,8 +78,8 @@ def update(
         if state is None and (lost := _days_lost(stored, result.state, config)):
             if not forget:
                 raise DataError(
-                    f"the stored sums hold {spans(lost)}, which this rebuild lacks. Restore those days "
-                    "to the log, or add --forget to drop them."
+                    f"the stored sums hold {spans(lost)}, which this rebuild lacks. Restore those "
+                    "days to the log, or add --forget to drop them."
                 )
             result.summary["warnings"].append(f"dropped {spans(lost)}, as the log lacks them")
         if (

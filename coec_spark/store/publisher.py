@@ -113,8 +113,9 @@ class Publisher:
         for folder, names in commit.snapshots.items():
             self.store.place(f"{self.commits.folder(commit.run)}/staged", folder, names, commit.run)
         placed = [folder.split("/as_of=") for folder in commit.snapshots]
-        for table, as_of in placed if self.catalog else []:
-            self.catalog.publish(table, date.fromisoformat(as_of))
+        if self.catalog:
+            for table, as_of in placed:
+                self.catalog.publish(table, date.fromisoformat(as_of))
         self._expire(max(date.fromisoformat(as_of) for _, as_of in placed))
         self.commits.clean_up()
 

@@ -1,0 +1,60 @@
+import pytest
+
+from tests.helpers import random_log, write_config, write_days
+
+
+@pytest.mark.end_to_end
+def test_the_demos_black_jeans_rise(cli, tmp_path):
+    before, after = cli("demo", tmp_path).out.split("After:")
+    assert before.index("blue loose") < before.index("black slim")
+    assert after.index("black") < after.index("blue")
+    ranked = cli(
+        "rank",
+        tmp_path / "coec.toml",
+        "--key",
+        "query_item",
+        "--where",
+        "query = 'men jeans'",
+        "--by",
+        "coec",
+        "--json",
+    )
+    assert ranked.json[0]["item_id"] == "black slim jeans"
+
+
+def test_the_demo_overwrites_nothing(cli, tmp_path):
+    (tmp_path / "logs").mkdir()
+    assert "would overwrite" in cli("demo", tmp_path).err
+
+
+def test_init_writes_a_config_that_runs(cli, tmp_path):
+    write_days(tmp_path / 'a "log"', random_log(0, days=2))
+    command = ("init", tmp_path / 'a "log"', "--to", tmp_path / "coec.toml")
+    assert cli(*command, "--json").json["to_fill_in"] == []
+    summary = cli("run", tmp_path / "coec.toml", "--json").json
+    assert (list(summary["actions"]), list(summary["keys"])) == (
+        ["click", "revenue"],
+        ["item", "query_item"],
+    )
+    assert cli(*command).status == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "--as-of", "31/01/2026"], "is not a date"),
+        (["run", "--conf", "x"], "KEY=VALUE"),
+        (["run", "--master", "local", "--engine", "sail"], "choose one"),
+        (["run"], "nothing is at"),
+        (["rank", "--key", "item"], "run `coec run` first"),
+    ],
+)
+def test_bad_arguments_exit_with_2(cli, tmp_path, arguments, message):
+    outcome = cli(*arguments, write_config(tmp_path))
+    assert (outcome.status, outcome.out, message in outcome.err) == (2, "", True)
+
+
+def test_evaluate_prints_a_column_for_each_method(cli, tmp_path):
+    write_days(tmp_path / "log", random_log(0, days=3))
+    shown = cli("evaluate", write_config(tmp_path, impressions={"timestamp": None})).out
+    assert "key action half_life position ctr coec score" in " ".join(shown.split())

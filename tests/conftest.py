@@ -1,0 +1,66 @@
+"""One session for all tests: Spark by default, or COEC_TEST_ENGINE=sail."""
+
+import io
+import json
+import os
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from coec_spark.cli.app import main
+from coec_spark.cli.session import session
+
+SAIL = os.environ.get("COEC_TEST_ENGINE") == "sail"
+SMALL = {
+    "spark.sql.shuffle.partitions": "1",
+    "spark.driver.memory": "3g",
+    "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m",
+}
+
+
+def pytest_runtest_setup(item):
+    if SAIL and item.get_closest_marker("jvm"):
+        pytest.skip("needs Spark itself")
+
+
+@pytest.fixture(scope="session")
+def spark():
+    with session(None if SAIL else "local[1]", None, SAIL, {} if SAIL else SMALL, None) as started:
+        yield started
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture(scope="session")
+def cli(spark):
+    """Runs `coec` in this process, on the shared session."""
+
+    def run(*arguments):
+        out, err = io.StringIO(), io.StringIO()
+        with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
+            patch.setattr(sys, "argv", ["coec", *map(str, arguments)])
+            with pytest.raises(SystemExit) as stop:
+                main()
+        return Outcome(stop.value.code, out.getvalue(), err.getvalue())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def public_logs():
+    if not (folder := os.environ.get("COEC_DATA")):
+        pytest.skip("set COEC_DATA to the folder of public logs")
+    return Path(folder).absolute()

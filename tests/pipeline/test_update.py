@@ -1,0 +1,170 @@
+import random
+from datetime import timedelta
+
+import pytest
+
+import coec_spark as coec
+from tests import oracle
+from tests.helpers import ACTIONS, KEYS, assert_same, at, by_key, config, frame, on, random_log
+
+pytestmark = pytest.mark.end_to_end
+SHORT = {"update": {"late": "2d"}, "features": {"half_lives": ["3d", "all"]}}
+
+
+def ripeness(rows, as_of, window):
+    """The chain ladder, from each impression's delay."""
+    shares = [1.0]
+    for delay in range(window, 0, -1):
+        old = [r["delay"] for r in rows if r["buy"] and (as_of - oracle.day_of(r)).days > delay]
+        shares.insert(0, shares[0] * sum(d < delay for d in old) / sum(d <= delay for d in old))
+    return shares
+
+
+def test_thirty_days_of_updates_match_the_oracle(spark):
+    """With gaps, repeats, late rows, delayed events, refits, and retention."""
+    rng, rows = random.Random(0), random_log(0, days=36, pages=20)
+    for row in rows:
+        row["arrives"] = oracle.day_of(row) + timedelta(rng.choice([1, 1, 1, 1, 2, 3]))
+        row["ordered"] = (
+            row["ts"] + timedelta(hours=rng.randrange(48)) if rng.random() < 0.3 else None
+        )
+    chosen = config(
+        **SHORT,
+        curve={"refit": "5d", "window": "6d"},
+        events={"orders": {"timestamp": "ts", "match": ["request", "item"]}},
+        actions={"click": ACTIONS["click"], "buy": {"source": "orders", "window": "2d"}},
+        keys={"pair": {"columns": ["query", "item"]}},
+    )
+
+    def known(arrived, as_of):
+        for row in arrived:
+            if oracle.day_of(row) < as_of:
+                bought = bool(row["ordered"]) and row["ordered"].date() < as_of
+                delay = bought and (row["ordered"].date() - oracle.day_of(row)).days
+                yield row | {"buy": int(bought), "delay": delay}
+
+    def fit(rows, as_of):
+        ripe = ripeness(rows, as_of, 2)
+        rates = {k: v for k, v in oracle.empirical_curve(rows, ["click"], []).items()}
+        for position in range(1, 5):
+            here = [row for row in rows if row["position"] == position]
+            ripe_shown = sum(ripe[min((as_of - oracle.day_of(r)).days - 1, 2)] for r in here)
+            rates["buy", position] = sum(row["buy"] for row in here) / ripe_shown
+        return rates, ripe
+
+    models, state = {}, None
+    for day in [6, 7, 8, 8, 9, 10, 11, 12, 13, 14, 22, 23, 24, 25, 26, 26, 28, 30, 31, 32, 35, 36]:
+        as_of = on(day)
+        arrived = [row for row in rows if row["arrives"] <= as_of]
+        kept = [row for row in arrived if row["ts"] >= at(day - 13)]
+        orders = [row | {"ts": row["ordered"]} for row in kept if row["ordered"]]
+        logs = coec.Logs(frame(spark, kept), {"orders": frame(spark, orders)})
+        result = coec.update(logs, chosen, state, as_of)
+        state = result.state
+
+        for due in map(on, range(6, day + 1, 5)):
+            window = [r for r in known(arrived, due) if oracle.day_of(r) >= due - timedelta(6)]
+            models.setdefault(due, fit(window, due))
+
+        def expect(row, action, age):
+            rates, _ = models[max([on(6), *(d for d in models if d <= oracle.day_of(row))])]
+            return rates[action, row["position"]] * (
+                action == "click" or models[max(models)][1][min(age, 2)]
+            )
+
+        wanted = oracle.features(
+            list(known(arrived, as_of)),
+            ["query", "item"],
+            ["click", "buy"],
+            ["3d", "all"],
+            1,
+            as_of,
+            expect,
+        )
+        assert_same(by_key(result.features["pair"], "query", "item"), wanted)
+    assert [model.as_of for model in state.models] == sorted(models)
+
+
+def test_with_a_fixed_curve_and_k_it_matches_run(spark, tmp_path):
+    (tmp_path / "curve.csv").write_text("position,action,rate\n1,click,0.4\n2,click,0.2")
+    chosen = config(
+        **SHORT, curve={"method": "fixed", "path": tmp_path / "curve.csv", "refit": "2d"}
+    )
+    log, state = frame(spark, random_log(1)), None
+    for day in (3, 7, 10):
+        result = coec.update(log, chosen, state, on(day))
+        state = result.state
+    assert_same(
+        by_key(result.features["item"], "item"),
+        by_key(coec.run(log, chosen).features["item"], "item"),
+    )
+
+
+ROWS = random_log(2, days=12, pages=40)
+NEVER = {**SHORT, "curve": {"refit": "never"}}
+
+
+@pytest.fixture(scope="module")
+def state(spark):
+    """As of day 10, with days 8 and 9 open."""
+    return coec.run(frame(spark, ROWS), config(**NEVER), on(10)).state
+
+
+def test_rows_for_a_closed_day_and_days_with_no_rows_are_reported(spark, state):
+    late = ROWS[0] | {"ts": at(6), "click": 1}
+    result = coec.update(frame(spark, [*ROWS, late]), config(**NEVER), state, on(14))
+    assert result.summary["late"] == {str(on(6)): {"impressions": 1, "click": 1}}
+    assert result.summary["empty_days"] == [str(on(12)), str(on(13))]
+    assert len(result.summary["warnings"]) == 2
+    assert sum(row.impressions_all for row in result.features["item"].collect()) == len(ROWS)
+
+
+def test_an_open_day_that_lost_rows_fails(spark, state):
+    thinned = [row for row in ROWS if not at(8) <= row["ts"] < at(8.5)]
+    with pytest.raises(coec.DataError, match=f"{on(8)} is still open, and has lost rows"):
+        coec.update(frame(spark, thinned), config(**NEVER), state, on(11))
+
+
+def test_a_day_without_its_clicks_fails_until_it_is_left_out(spark, state):
+    broken = frame(spark, [row | {"click": 0} if row["ts"] >= at(11) else row for row in ROWS])
+    with pytest.raises(coec.DataError, match=rf'has 0 of click.*skip_days = \["{on(11)}"\]'):
+        coec.update(broken, config(**NEVER), state, on(12))
+    result = coec.update(broken, config(**NEVER, quality={"skip_days": [on(11)]}), state, on(12))
+    assert result.summary["rows"]["filtered_by"]["skipped day"] == 160
+
+
+def test_a_new_key_is_filled_from_what_the_log_still_holds(spark, state):
+    kept = [row for row in ROWS if row["ts"] >= at(2)]
+    keys = {"item": KEYS["item"], "maker": {"columns": ["maker"]}}
+    chosen = config(**NEVER, keys=keys, impressions={"columns": {"maker": "upper(brand)"}})
+    result = coec.update(frame(spark, kept), chosen, state, on(12))
+    shown = {
+        key: sum(row.impressions_all for row in result.features[key].collect()) for key in keys
+    }
+    assert shown == {"item": len(ROWS), "maker": len(kept)}
+    assert f"lack {on(0)} to {on(1)}" in result.summary["warnings"][-1]
+
+
+@pytest.mark.parametrize(
+    ("change", "setting"),
+    [
+        ({"timezone": "Asia/Tokyo"}, "timezone"),
+        ({"impressions": {"where": "position < 3"}}, "impressions"),
+        ({"impressions": {"columns": {"item": "lower(item)"}}}, "impressions.columns.item"),
+        (
+            {"impressions": {"columns": {"position": "position + 1"}}},
+            "impressions.columns.position",
+        ),
+        ({"keys": {"item": {"columns": ["brand"]}}}, "keys.item"),
+        ({"actions": ACTIONS}, "actions"),
+        ({"features": {"half_lives": ["4d", "all"]}}, "features.half_lives"),
+    ],
+)
+def test_a_change_of_meaning_is_refused(spark, state, change, setting):
+    with pytest.raises(coec.ConfigError, match=f"^{setting}: .*--rebuild"):
+        coec.update(frame(spark, ROWS), config(**NEVER | change), state, on(11))
+
+
+def test_going_back_in_time_is_refused(spark, state):
+    with pytest.raises(coec.ConfigError, match="before the last update"):
+        coec.update(frame(spark, ROWS), config(**NEVER), state, on(9))

@@ -1,0 +1,244 @@
+import copy
+import itertools
+import shutil
+from pathlib import Path
+
+import pytest
+from fsspec.implementations.local import LocalFileSystem
+
+import coec_spark as coec
+from coec_spark.days import to_day
+from coec_spark.errors import ConflictError
+from coec_spark.store import jobs
+from coec_spark.store.publisher import Publisher
+from tests.helpers import (
+    assert_same,
+    at,
+    by_key,
+    frame,
+    on,
+    random_log,
+    read,
+    write_config,
+    write_days,
+)
+
+pytestmark = pytest.mark.end_to_end
+ROWS = random_log(0, days=12, pages=10)
+DAILY = {
+    "update": {"late": "2d"},
+    "curve": {"refit": "2d", "window": "3d"},
+    "output": {"keep": "1d"},
+}
+
+
+def files(folder):
+    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def shown(folder, day):
+    return sum(
+        row["impressions_all"] for row in read(folder / f"out/features/item/as_of={on(day)}")
+    )
+
+
+@pytest.fixture
+def shop(tmp_path):
+    write_days(tmp_path / "log", ROWS)
+    return write_config(tmp_path, **DAILY)
+
+
+def test_curve_then_features_is_run(cli, shop):
+    out = shop.parent / "out"
+    assert "run `coec curve` first" in cli("features", shop).err
+    assert cli("check", shop, "--json").json["rows"]["used"] == len(ROWS)
+    assert not out.exists()
+    assert cli("curve", shop).status == cli("features", shop).status == 0
+    apart = by_key(out / f"features/item/as_of={on(12)}", "item")
+    assert (
+        f"{len(ROWS)} rows read = {len(ROWS)} used + 0 filtered + 0 rejected"
+        in cli("run", shop).out
+    )
+    assert_same(by_key(out / f"features/item/as_of={on(12)}", "item"), apart)
+    assert read(out / f"rejected/as_of={on(12)}") == []
+    assert {"key": "item", "feature": "click_coec_all", "value": 1} in read(
+        out / f"defaults/as_of={on(12)}"
+    )
+    assert list(read(out / f"curve/as_of={on(12)}")[0]) == [
+        "position",
+        "action",
+        "impressions",
+        "actual",
+        "rate",
+    ]
+
+
+def test_updates_keep_what_retention_deletes_and_leave_no_debris(cli, shop):
+    folder, out = shop.parent, shop.parent / "out"
+    assert cli("update", shop, "--as-of", on(6)).status == 0
+    for day in range(3):
+        shutil.rmtree(folder / f"log/date={on(day)}")
+    summary = cli("update", shop, "--as-of", on(11), "--json").json
+    assert shown(folder, 11) == 11 * 40
+    assert 0 < summary["curve_drift"]["click"] < 1
+    assert [p.name for p in (out / "features/item").iterdir()] == [f"as_of={on(11)}"]
+    assert len(list((out / "_state").iterdir())) == 2
+    assert not list(out.rglob("staged"))
+
+    before = files(out)
+    assert cli("update", shop, "--as-of", on(11), "--json").json["unchanged"]
+    refused = cli("update", shop, "--as-of", on(11), "--rebuild")
+    assert (refused.status, f"{on(0)} to {on(2)}" in refused.err) == (3, True)
+    assert files(out) == before
+    assert "was kept" in cli("run", shop, "--as-of", on(11)).out
+    assert cli("update", shop, "--as-of", on(12)).status == 0
+    assert shown(folder, 12) == 12 * 40
+    assert "dropped" in cli("update", shop, "--as-of", on(12), "--rebuild", "--forget").out
+    assert shown(folder, 12) == 9 * 40
+
+
+def test_an_update_does_not_open_old_days(cli, tmp_path):
+    write_days(tmp_path / "log", random_log(0, days=14, pages=5))
+    shop = write_config(tmp_path, update={"late": "1d"})
+    assert cli("update", shop, "--as-of", on(13)).status == 0
+    (tmp_path / f"log/date={on(1)}/part-0.parquet").write_text("not Parquet")
+    assert cli("update", shop, "--as-of", on(14)).status == 0
+    assert shown(tmp_path, 14) == 14 * 20
+
+
+def test_of_two_updates_at_once_one_fails_cleanly(spark, shop):
+    config = coec.Config.load(shop)
+    result = coec.run(frame(spark, ROWS), config, on(5))
+    for rounds in (1, 2):  # after two, the number that the loser wants has been cleaned up
+        slow = Publisher(spark, config)
+        for _ in range(rounds):
+            jobs.run(spark, config, result.state.day + 1)
+        before = files(shop.parent / "out")
+        with pytest.raises(ConflictError), slow.working():
+            slow.stage_result(result, with_state=True)
+            slow.commit(on(5), result.summary, with_state=True)
+        assert files(shop.parent / "out") == before
+
+
+class Killed(BaseException):
+    """Like SIGKILL, it leaves no chance to clean up."""
+
+
+@pytest.mark.parametrize("failure", [Killed, OSError])
+def test_a_failure_at_any_operation_loses_nothing(spark, shop, monkeypatch, failure):
+    config, out = coec.Config.load(shop), shop.parent / "out"
+    jobs.update(spark, config, (day := to_day(on(6))))
+    shutil.copytree(out, saved := shop.parent / "saved")
+    result = coec.update(frame(spark, ROWS), config, Publisher(spark, config).state(), on(8))
+
+    # Spark's writes are done once and copied after that, so that every operation can be tried.
+    written, write = {}, Publisher._write
+
+    def write_once(self, frames):
+        if not written:
+            write(self, frames)
+            written.update({n: files(out / folder) for n, folder in enumerate(frames)})
+        for n, folder in enumerate(frames):
+            for name, content in written[n].items():
+                self.store.write(content, folder, name)
+
+    def publish():
+        publisher = Publisher(spark, config)
+        with publisher.working():
+            if publisher.store.read_json(
+                publisher.commits.folder(publisher.commits.last.state), "state.json"
+            )["as_of"] != str(on(8)):
+                jobs._publish(publisher, copy.copy(result), new_models=1, with_state=True)
+
+    monkeypatch.setattr(Publisher, "_write", write_once)
+    for step in itertools.count():
+        shutil.rmtree(out)
+        shutil.copytree(saved, out)
+        operations = itertools.count()
+        with monkeypatch.context() as patch:
+            for name in ("_open", "mv", "rm", "makedirs"):
+
+                def failing(
+                    *arguments,
+                    real=getattr(LocalFileSystem, name),
+                    left=(operations, step),
+                    **options,
+                ):
+                    if next(left[0]) == left[1]:
+                        raise failure
+                    return real(*arguments, **options)
+
+                patch.setattr(LocalFileSystem, name, failing)
+            try:
+                publish()
+                break
+            except failure:
+                pass
+        complete = {p.parent.name: read(p.parent) for p in out.glob("features/item/*/_SUCCESS")}
+        assert complete
+        for name, rows in complete.items():
+            assert sum(row["impressions_all"] for row in rows) == 40 * (int(name[-2:]) - 1)
+        publish()
+        assert shown(shop.parent, 8) == 8 * 40
+        assert len(list((out / "_state").iterdir())) == 2
+        assert not list(out.rglob("staged"))
+        if step % 25 == 0:
+            with monkeypatch.context() as patch:
+                patch.setattr(Publisher, "_write", write)
+                jobs.update(spark, config, day + 3)
+            assert shown(shop.parent, 9) == 9 * 40
+    assert step > 50
+
+
+def test_an_empty_commit_left_by_a_kill_counts_for_nothing(cli, shop):
+    cli("update", shop, "--as-of", on(6))
+    (shop.parent / "out/_state/commit-2.json").touch()
+    assert cli("update", shop, "--as-of", on(7)).status == 0
+    assert shown(shop.parent, 7) == 7 * 40
+
+
+def test_a_failed_run_leaves_the_last_output_whole(cli, shop):
+    cli("run", shop)
+    before = files(shop.parent / "out")
+    write_days(shop.parent / "log", [row | {"click": 5} for row in ROWS])
+    assert cli("run", shop).status == 3
+    assert files(shop.parent / "out") == before
+
+
+def test_state_in_format_1_opens_whole(cli, tmp_path):
+    """The sample holds days 0 to 5 of ROWS. Never write it again: add one for a new format."""
+    shutil.copytree(Path(__file__).parent / "format_1", tmp_path / "out")
+    write_days(tmp_path / "log", [row for row in ROWS if row["ts"] >= at(4)])
+    learnt = {"smoothing": "auto", "stats": ["actual", "score"], "half_lives": ["3d", "all"]}
+    shop = write_config(tmp_path, update={"late": "2d"}, curve={"user": "user"}, features=learnt)
+    assert cli("update", shop, "--as-of", on(8), "--json").json["model"]["as_of"] == str(on(6))
+    clicks = sum(
+        row["click_actual_all"] for row in read(tmp_path / f"out/features/item/as_of={on(8)}")
+    )
+    assert (shown(tmp_path, 8), clicks) == (
+        8 * 40,
+        sum(r["click"] for r in ROWS if r["ts"] < at(8)),
+    )
+
+
+def test_state_from_a_newer_release_is_refused(cli, shop):
+    (shop.parent / "out/_state").mkdir(parents=True)
+    (shop.parent / "out/_state/commit-1.json").write_text('{"format": 2}')
+    assert "upgrade coec-spark" in cli("update", shop).err
+
+
+def test_a_training_set_is_written_once(cli, shop):
+    (rows := shop.parent / "rows.csv").write_text(f"when;item\n{on(3)};001\n{on(3)};1\n")
+    command = (
+        "training-set",
+        shop,
+        "--rows",
+        rows,
+        "--timestamp",
+        "when",
+        "--to",
+        shop.parent / "set",
+    )
+    assert cli(*command, "--json").json["match_rate"] == {"item": 0.5}
+    assert len(read(shop.parent / "set")) == 2
+    assert cli(*command).status == 2
