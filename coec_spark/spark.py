@@ -12,7 +12,8 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-ENGINE = "spark.coec.engine"
+SAIL_SCRATCH = "spark.coec.sail.scratch"  # set by the command that starts Sail
+TIMEZONE = "spark.sql.session.timeZone"
 MAX_BROADCAST_HASHES = 5_000_000
 
 T = TypeVar("T")
@@ -23,7 +24,7 @@ U = TypeVar("U")
 def settled(spark: SparkSession, timezone: str) -> Iterator[None]:
     """Pins the settings that a result could depend on, and puts the caller's back afterwards."""
     wanted = {
-        "spark.sql.session.timeZone": timezone,
+        TIMEZONE: timezone,
         "spark.sql.ansi.enabled": "false",
         "spark.sql.legacy.timeParserPolicy": "CORRECTED",
         "spark.sql.execution.arrow.pyspark.enabled": "true",
@@ -50,8 +51,12 @@ def overridden(spark: SparkSession, settings: dict[str, str]) -> Iterator[None]:
                 spark.conf.set(setting, old)
 
 
+def sail_scratch(spark: SparkSession) -> str | None:
+    return spark.conf.get(SAIL_SCRATCH, None)
+
+
 def is_sail(spark: SparkSession) -> bool:
-    return spark.conf.get(ENGINE, None) == "sail"
+    return sail_scratch(spark) is not None
 
 
 def materialize(frame: DataFrame) -> DataFrame:
@@ -79,7 +84,17 @@ def total(frame: DataFrame, by: Iterable[str], columns: Iterable[str]) -> DataFr
 
 
 def union(frames: Iterable[DataFrame]) -> DataFrame:
-    return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames)
+    """By name. A column that a frame lacks is a null of the right type, which Sail needs told."""
+    first, *others = listed = list(frames)
+    if not others:
+        return first
+    types = {field.name.casefold(): field for frame in listed for field in frame.schema}
+
+    def completed(frame: DataFrame) -> DataFrame:
+        missing = [types[name] for name in types if name not in map(str.casefold, frame.columns)]
+        return frame.select("*", *(F.lit(None).cast(f.dataType).alias(f.name) for f in missing))
+
+    return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), map(completed, listed))
 
 
 def sieve(hashes: DataFrame, count: int) -> DataFrame:

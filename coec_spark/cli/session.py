@@ -14,7 +14,7 @@ from pyspark.sql import SparkSession
 
 from coec_spark.config import Config
 from coec_spark.errors import CoecError
-from coec_spark.spark import ENGINE, overridden
+from coec_spark.spark import SAIL_SCRATCH, overridden
 
 _EVERYWHERE = {
     # The first-level map only slows an aggregation by millions of keys.
@@ -30,7 +30,11 @@ def session(
 ) -> Iterator[SparkSession]:
     warnings.filterwarnings("ignore", module="pyspark")
     if sail:
-        with _sail() as address, _connected(address, conf | {ENGINE: "sail"}) as spark:
+        with (
+            TemporaryDirectory(prefix="coec-") as scratch,
+            _sail(scratch) as address,
+            _connected(address, conf | {SAIL_SCRATCH: scratch}) as spark,
+        ):
             yield spark
     elif remote := remote or (None if master else os.environ.get("SPARK_REMOTE")):
         with _connected(remote, conf) as spark:
@@ -115,17 +119,16 @@ def _connected(address: str, conf: dict[str, str]) -> Iterator[SparkSession]:
 
 
 @contextmanager
-def _sail() -> Iterator[str]:
-    with TemporaryDirectory(prefix="coec-") as scratch:
-        os.environ["SAIL_EXECUTION__CHECKPOINT__PATH"] = f"file://{scratch}"
-        os.environ.setdefault("RUST_LOG", "error")
-        try:
-            from pysail.spark import SparkConnectServer
-        except ImportError:
-            raise CoecError("--engine sail needs the extra coec-spark[sail]") from None
-        server = SparkConnectServer(ip="127.0.0.1")
-        server.start(background=True)
-        try:
-            yield f"sc://127.0.0.1:{server.listening_address[1]}"
-        finally:
-            server.stop()
+def _sail(scratch: str) -> Iterator[str]:
+    os.environ["SAIL_EXECUTION__CHECKPOINT__PATH"] = f"file://{scratch}"
+    os.environ.setdefault("RUST_LOG", "error")
+    try:
+        from pysail.spark import SparkConnectServer
+    except ImportError:
+        raise CoecError("--engine sail needs the extra coec-spark[sail]") from None
+    server = SparkConnectServer(ip="127.0.0.1")
+    server.start(background=True)
+    try:
+        yield f"sc://127.0.0.1:{server.listening_address[1]}"
+    finally:
+        server.stop()

@@ -99,6 +99,10 @@ class Source(Section):
     id: Names = []
     list: str | None = None  # last, as it hides the built-in
 
+    @property
+    def text_encoding(self) -> str:
+        return str(self.options.get("encoding", self.encoding)).lower()
+
 
 class Impressions(Source):
     position: str = "position"

@@ -22,7 +22,7 @@ _DECIMAL_POINT = re.compile(r"-?(\d+\.(\d\d?|\d{4,})|0\.\d+|\d{1,3}(,\d{3})+\.\d
 class Dialect:
     separator: str
     names: tuple[str, ...]
-    not_data: tuple[tuple[str, ...], ...]  # the header and the rows above it
+    squeezed_non_data: frozenset[str]  # the header, rows above it, and an empty row
     padded: bool  # a space follows each separator
     decimal_comma: bool
 
@@ -80,7 +80,7 @@ def describe(
     return Dialect(
         separator,
         tuple(names),
-        tuple(tuple(cell.strip() for cell in row) for row in not_data),
+        frozenset("".join(row[: len(names)]).replace(" ", "") for row in [[], *not_data]),
         padded=has_header and len(header) > 1 and f"{separator} ".join(header) in head,
         decimal_comma=any(map(_DECIMAL_COMMA.fullmatch, cells))
         and not any(map(_DECIMAL_POINT.fullmatch, cells)),

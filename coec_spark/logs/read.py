@@ -1,18 +1,13 @@
 """Opens the files and tables that a config names."""
 
-import re
 from collections import defaultdict
 from collections.abc import Hashable
-from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from coec_spark import columns as c
-from coec_spark import sql
 from coec_spark.config import Config
 from coec_spark.config.sections import Source
 from coec_spark.errors import ConfigError, DataError, raise_faults
@@ -23,10 +18,10 @@ from coec_spark.logs.files import (
     FORMATS,
     File,
     list_files,
-    literal,
     table_format,
     without_days_before,
 )
+from coec_spark.logs.formats import read_files
 from coec_spark.spark import is_sail, union
 
 _READER_SETTINGS = {
@@ -80,10 +75,12 @@ def read_source(
         if not (kind := form or file.format):
             raise ConfigError(f"{where}: cannot tell what {file.uri} is; set format, or use a glob")
         if kind in ("csv", "json") and verified:
-            text.verify(file, _encoding(source))
+            text.verify(file, source.text_encoding)
         dialect = _dialect(file, source, known) if kind == "csv" else None
         groups[kind, dialect, file.partitions].append(file)
-    frame = union(_read(spark, alike, kind, d, source) for (kind, d, _), alike in groups.items())
+    frame = union(
+        read_files(spark, alike, kind, d, source) for (kind, d, _), alike in groups.items()
+    )
     return frame if verified or c.MALFORMED not in frame.columns else _undecodable_marked(frame)
 
 
@@ -98,88 +95,15 @@ def _table(spark: SparkSession, where: str, table: str) -> DataFrame:
     return frame
 
 
-def _encoding(source: Source) -> str:
-    return str(source.options.get("encoding", source.encoding)).lower()
-
-
 def _dialect(file: File, source: Source, known: set[str]) -> Dialect:
     separator = source.options.get("sep", source.options.get("delimiter"))
     has_header = str(source.options.get("header", True)).lower() == "true"
-    head = text.head(file, _encoding(source))
+    head = text.head(file, source.text_encoding)
     given = str(separator).replace("\\t", "\t") if separator else None
     return describe(file.uri, head, given, has_header, known)
-
-
-def _read(
-    spark: SparkSession, files: list[File], form: str, dialect: Dialect | None, source: Source
-) -> DataFrame:
-    options: dict[str, Any] = {}
-    if partitions := files[0].partitions:
-        options["basePath"] = partitions[0]
-    paths = [literal(file.uri) for file in files]
-    reader = spark.read.format(form)
-    if dialect:
-        options |= _csv_options(dialect, source) | source.options | {"header": False}
-        schema = ", ".join(f"{sql.name(name)} string" for name in (*dialect.names, c.MALFORMED))
-        return _only_data(reader.schema(schema).options(**options).load(paths), dialect)
-    if form == "json":
-        if _encoding(source) != "utf-8":
-            options |= {"encoding": _encoding(source), "lineSep": "\n"}
-        frame = reader.options(**options | source.options).load(paths)
-        if c.MALFORMED in frame.columns:
-            if frame.columns == [c.MALFORMED]:
-                raise DataError(f"{files[0].uri}: is not JSON Lines, with one object on each line")
-            return frame
-        return frame.withColumn(c.MALFORMED, F.lit(None).cast("string"))
-    frame = reader.options(**options | {"mergeSchema": True} | source.options).load(paths)
-    return _with_nanosecond_times(frame, files[-1]) if form == "parquet" else frame
-
-
-def _csv_options(dialect: Dialect, source: Source) -> dict[str, Any]:
-    return {
-        "sep": dialect.separator,
-        "encoding": _encoding(source),
-        "escape": '"',
-        "multiLine": True,
-        "ignoreLeadingWhiteSpace": dialect.padded,
-        "unescapedQuoteHandling": "STOP_AT_DELIMITER",
-    }
-
-
-def _only_data(frame: DataFrame, dialect: Dialect) -> DataFrame:
-    """Drops the header, what stands above it and empty rows, and marks swallowed rows."""
-    cells = [sql.name(name) for name in dialect.names]
-    joined = f"concat_ws('', {', '.join(cells)})"
-    squeezed = ["".join(row).replace(" ", "") for row in dialect.not_data]
-    cut = ["".join(row[: len(cells)]).replace(" ", "") for row in dialect.not_data]
-    not_data = ", ".join(map(sql.text, {"", *squeezed, *cut}))
-    separator = re.escape(dialect.separator).replace("\\\t", "\t")
-    whole_row = sql.text(rf"\n([^\n{separator}]*{separator}){{{max(len(cells) - 1, 2)}}}")
-    swallowed = f"if(instr({joined}, '\\n') > 0 and {joined} rlike {whole_row}, {joined}, null)"
-    return frame.where(f"translate({joined}, ' \ufeff\\r', '') not in ({not_data})").withColumns(
-        {
-            c.MALFORMED: F.expr(f"coalesce({c.MALFORMED}, {swallowed})"),
-            c.DECIMAL_COMMA: F.lit(dialect.decimal_comma),
-        }
-    )
 
 
 def _undecodable_marked(frame: DataFrame) -> DataFrame:
     row = "to_json(struct(*))"
     marked = f"coalesce({c.MALFORMED}, if(instr({row}, '\ufffd') > 0, {row}, null))"
     return frame.withColumn(c.MALFORMED, F.expr(marked))
-
-
-def _with_nanosecond_times(frame: DataFrame, file: File) -> DataFrame:
-    """Spark reads them as bare numbers, which would lose whether they have a zone."""
-    types = dict(frame.dtypes)
-    with file.system.open(file.path) as stream:
-        for field in pq.read_schema(stream):
-            if pa.types.is_timestamp(field.type) and types.get(field.name) == "bigint":
-                micros = f"{sql.name(field.name)} div 1000"
-                naive = (
-                    f"timestamp_ntz '1970-01-01' + make_dt_interval(0, 0, 0, 0.000001) * ({micros})"
-                )
-                time = f"timestamp_micros({micros})" if field.type.tz else naive
-                frame = frame.withColumn(field.name, F.expr(time))
-    return frame

@@ -14,6 +14,7 @@ from coec_spark.days import MICROS_PER_DAY, to_date
 from coec_spark.errors import suggest
 from coec_spark.logs import parse, reasons
 from coec_spark.logs.parse import Field
+from coec_spark.spark import TIMEZONE, is_sail
 
 MAX_LIST = 10_000
 MAX_COLUMNS = 10_000
@@ -76,6 +77,13 @@ class Rows:
                 self.frame = self.frame.withColumn(column, F.lit(None).cast("string"))
 
     def type_of(self, setting: str, expression: str, required: bool = True) -> str | None:
+        spark = self.frame.sparkSession
+        times = {name.casefold() for name, kind in self.frame.dtypes if kind == "timestamp"}
+        if times & sql.words(expression) and is_sail(spark) and spark.conf.get(TIMEZONE) != "UTC":
+            self.faults.append(
+                f"{self._at(setting)}: Sail works out SQL on times in UTC, whatever the time zone; "
+                "use --engine spark"
+            )
         try:
             return self.frame.select(F.expr(expression)).dtypes[0][1]
         except PySparkException as error:

@@ -4,7 +4,6 @@ import json
 from datetime import date
 
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.types import StructType
 
 from coec_spark.curve.model import Model
 from coec_spark.logs.files import literal
@@ -20,11 +19,16 @@ def frames(state: State) -> dict[str, DataFrame]:
     return sums if state.users is None else sums | {_USERS: state.users}
 
 
+def _ddl(frame: DataFrame) -> str:
+    """Stored beside the files, as an engine may write none for a table with no rows."""
+    return ", ".join(f"{name} {kind}" for name, kind in frame.dtypes)
+
+
 def write_description(store: Snapshots, folder: str, state: State) -> None:
     description = {
         "as_of": state.as_of.isoformat(),
         "settled_before": state.settled_before,
-        "schemas": {name: frame.schema.jsonValue() for name, frame in frames(state).items()},
+        "schemas": {name: _ddl(frame) for name, frame in frames(state).items()},
         "models": [model.to_json() for model in state.models],
         "days": state.days,
         "meaning": state.meaning,
@@ -35,9 +39,7 @@ def write_description(store: Snapshots, folder: str, state: State) -> None:
 def read(spark: SparkSession, store: Snapshots, folder: str) -> State:
     stored = store.read_json(folder, _FILE)
     tables = {
-        name: spark.read.schema(StructType.fromJson(schema)).parquet(
-            literal(store.uri(folder, name))
-        )
+        name: spark.read.schema(schema).parquet(literal(store.uri(folder, name)))
         for name, schema in stored["schemas"].items()
     }
     users = tables.pop(_USERS, None)

@@ -82,7 +82,9 @@ def facts(spark, tmp_path):
     return facts
 
 
-@pytest.mark.parametrize("how", SAVED)
+@pytest.mark.parametrize(
+    "how", [pytest.param(how, marks=[pytest.mark.jvm] * (how == "padded")) for how in SAVED]
+)
 def test_a_saved_csv_reads_as_the_plain_one(facts, how):
     assert facts({"log.csv": SAVED[how]}) == WANTED
 

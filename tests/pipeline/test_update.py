@@ -45,7 +45,7 @@ def test_thirty_days_of_updates_match_the_oracle(spark):
 
     def fit(rows, as_of):
         ripe = ripeness(rows, as_of, 2)
-        rates = {k: v for k, v in oracle.empirical_curve(rows, ["click"], []).items()}
+        rates = oracle.empirical_curve(rows, ["click"], [])
         for position in range(1, 5):
             here = [row for row in rows if row["position"] == position]
             ripe_shown = sum(ripe[min((as_of - oracle.day_of(r)).days - 1, 2)] for r in here)

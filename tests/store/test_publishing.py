@@ -124,6 +124,21 @@ class Killed(BaseException):
     """Like SIGKILL, it leaves no chance to clean up."""
 
 
+def fail_at(step, failure, patch):
+    operations = itertools.count()
+
+    def failing(real):
+        def operation(*arguments, **options):
+            if next(operations) == step:
+                raise failure
+            return real(*arguments, **options)
+
+        return operation
+
+    for name in ("_open", "mv", "rm", "makedirs"):
+        patch.setattr(LocalFileSystem, name, failing(getattr(LocalFileSystem, name)))
+
+
 @pytest.mark.parametrize("failure", [Killed, OSError])
 def test_a_failure_at_any_operation_loses_nothing(spark, shop, monkeypatch, failure):
     config, out = coec.Config.load(shop), shop.parent / "out"
@@ -154,21 +169,8 @@ def test_a_failure_at_any_operation_loses_nothing(spark, shop, monkeypatch, fail
     for step in itertools.count():
         shutil.rmtree(out)
         shutil.copytree(saved, out)
-        operations = itertools.count()
         with monkeypatch.context() as patch:
-            for name in ("_open", "mv", "rm", "makedirs"):
-
-                def failing(
-                    *arguments,
-                    real=getattr(LocalFileSystem, name),
-                    left=(operations, step),
-                    **options,
-                ):
-                    if next(left[0]) == left[1]:
-                        raise failure
-                    return real(*arguments, **options)
-
-                patch.setattr(LocalFileSystem, name, failing)
+            fail_at(step, failure, patch)
             try:
                 publish()
                 break

@@ -1,0 +1,121 @@
+"""Reads a group of like files: one format, one dialect, one tree of partition folders."""
+
+import re
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from coec_spark import columns as c
+from coec_spark import sql
+from coec_spark.config.sections import Source
+from coec_spark.errors import ConfigError, DataError
+from coec_spark.logs.dialect import Dialect
+from coec_spark.logs.files import File, literal
+from coec_spark.logs.transcode import csv_to_parquet, json_to_parquet
+from coec_spark.spark import is_sail, sail_scratch
+
+_PLAIN_OPTIONS = {"sep", "delimiter", "header", "encoding"}  # those that Sail's path also honours
+
+
+def read_files(
+    spark: SparkSession, files: list[File], form: str, dialect: Dialect | None, source: Source
+) -> DataFrame:
+    if form in ("csv", "json"):
+        read = _transcoded if is_sail(spark) else _text
+        frame = read(spark, files, dialect, source)
+        if c.MALFORMED not in frame.columns:
+            frame = frame.withColumn(c.MALFORMED, F.lit(None).cast("string"))
+        return _only_data(frame, dialect) if dialect else frame
+    if form == "parquet":
+        return _parquet(spark, files, source)
+    if is_sail(spark):
+        raise ConfigError(f"Sail cannot read {form}; use --engine spark")
+    return _load(spark.read.format(form), files, {"mergeSchema": True} | source.options)
+
+
+def _load(reader: Any, files: list[File], options: dict[str, Any]) -> DataFrame:
+    base = {"basePath": files[0].partitions[0]} if files[0].partitions else {}
+    frame: DataFrame = reader.options(**base | options).load([literal(file.uri) for file in files])
+    return frame
+
+
+def _parquet(spark: SparkSession, files: list[File], source: Source) -> DataFrame:
+    """Spark reads nanosecond times as bare numbers, which would lose whether they have a zone."""
+    stored = pq.read_schema(files[-1].path, filesystem=files[-1].system)
+    nanos = [f for f in stored if pa.types.is_timestamp(f.type) and f.type.unit == "ns"]
+    reader = spark.read.format("parquet")
+    if nanos and is_sail(spark):
+        merged = pa.unify_schemas([pq.read_schema(f.path, filesystem=f.system) for f in files])
+        reader = reader.schema(from_arrow_schema(merged, prefer_timestamp_ntz=True))
+    frame = _load(reader, files, {"mergeSchema": True} | source.options)
+    for field in nanos:
+        if dict(frame.dtypes).get(field.name) == "bigint":
+            micros = f"({sql.name(field.name)} div 1000)"
+            naive = f"timestamp_ntz '1970-01-01' + interval '0.000001' second * {micros}"
+            time = f"timestamp_micros({micros})" if field.type.tz else naive
+            frame = frame.withColumn(field.name, F.expr(time))
+    return frame
+
+
+def _text(
+    spark: SparkSession, files: list[File], dialect: Dialect | None, source: Source
+) -> DataFrame:
+    if dialect:
+        options = {
+            "sep": dialect.separator,
+            "encoding": source.text_encoding,
+            "escape": '"',
+            "multiLine": True,
+            "ignoreLeadingWhiteSpace": dialect.padded,
+        }
+        schema = ", ".join(f"{sql.name(name)} string" for name in (*dialect.names, c.MALFORMED))
+        reader = spark.read.format("csv").schema(schema)
+        return _load(reader, files, options | source.options | {"header": False})
+    encoded = {"encoding": source.text_encoding, "lineSep": "\n"}
+    options = {} if source.text_encoding == "utf-8" else dict(encoded)
+    frame = _load(spark.read.format("json"), files, options | source.options)
+    if frame.columns == [c.MALFORMED]:
+        raise DataError(f"{files[0].uri}: is not JSON Lines, with one object on each line")
+    return frame
+
+
+def _transcoded(
+    spark: SparkSession, files: list[File], dialect: Dialect | None, source: Source
+) -> DataFrame:
+    if others := set(source.options) - _PLAIN_OPTIONS:
+        raise ConfigError(f"options: Sail cannot honour {sorted(others)}; use --engine spark")
+    folder = Path(str(sail_scratch(spark)), uuid4().hex)
+    targets = []
+    for number, file in enumerate(files):
+        partition = (
+            file.uri[len(file.partitions[0]) + 1 :].rpartition("/")[0] if file.partitions else ""
+        )
+        (folder / partition).mkdir(parents=True, exist_ok=True)
+        targets.append(folder / partition / f"{number}.parquet")
+        if dialect:
+            csv_to_parquet(file, dialect, source.text_encoding, targets[-1])
+    if not dialect:
+        json_to_parquet(files, targets)
+    return spark.read.parquet(str(folder))
+
+
+def _only_data(frame: DataFrame, dialect: Dialect) -> DataFrame:
+    """Drops the header, what stands above it and empty rows, and marks swallowed rows."""
+    joined = f"concat_ws('', {', '.join(map(sql.name, dialect.names))})"
+    not_data = ", ".join(map(sql.text, sorted(dialect.squeezed_non_data)))
+    separator = re.escape(dialect.separator).replace("\\\t", "\t")
+    whole_row = sql.text(rf"\n([^\n{separator}]*{separator}){{{max(len(dialect.names) - 1, 2)}}}")
+    swallowed = f"if(instr({joined}, '\\n') > 0 and {joined} rlike {whole_row}, {joined}, null)"
+    is_data = f"replace(replace({joined}, ' ', ''), '\ufeff', '') not in ({not_data})"
+    return frame.where(is_data).withColumns(
+        {
+            c.MALFORMED: F.expr(f"coalesce({c.MALFORMED}, {swallowed})"),
+            c.DECIMAL_COMMA: F.lit(dialect.decimal_comma),
+        }
+    )

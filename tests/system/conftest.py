@@ -1,0 +1,79 @@
+"""Real components, each in a process of its own and on loopback."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pyspark
+import pytest
+
+from tests.helpers import ACTIONS, KEYS, random_log, write_config, write_days
+
+SPARK_HOME = Path(pyspark.__file__).parent
+ENV = os.environ | {
+    "SPARK_LOCAL_IP": "127.0.0.1",
+    "SPARK_HOME": str(SPARK_HOME),
+    "PYSPARK_PYTHON": sys.executable,
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
+ROWS = random_log(0, days=12, pages=10)
+LEARNT = {
+    "curve": {"method": "debiased", "shrinkage": "auto", "context": ["device"]},
+    "features": {"smoothing": "auto", "stats": ["actual", "expected", "coec", "score"]},
+    "actions": ACTIONS,
+    "keys": KEYS,
+}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def finished(*command, cwd, env=ENV):
+    done = subprocess.run(
+        list(map(str, command)), cwd=cwd, env=env, capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
+
+
+def coec(*arguments, cwd, conf=None):
+    settings = [part for item in (conf or {}).items() for part in ("--conf", "=".join(item))]
+    return json.loads(
+        finished(sys.executable, "-m", "coec_spark", *arguments, *settings, "--json", cwd=cwd)
+    )
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts a server, and waits for its port."""
+    started = []
+
+    def serve(port, *command):
+        log = (tmp_path / f"server-{len(started)}.log").open("w")
+        started.append(
+            subprocess.Popen(list(map(str, command)), cwd=tmp_path, env=ENV, stdout=log, stderr=log)
+        )
+        for _ in range(600):
+            assert started[-1].poll() is None, Path(log.name).read_text()[-3000:]
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    return
+            time.sleep(0.2)
+        pytest.fail(f"nothing listens on {port}")
+
+    yield serve
+    for process in reversed(started):
+        process.terminate()
+        process.wait()
+
+
+@pytest.fixture
+def shop(tmp_path):
+    write_days(tmp_path / "log", ROWS)
+    return write_config(tmp_path, **LEARNT)

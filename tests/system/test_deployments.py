@@ -1,0 +1,122 @@
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pyspark
+import pytest
+
+from tests.helpers import assert_same, by_key, on
+from tests.system.conftest import ENV, SPARK_HOME, coec, finished, free_port
+
+pytestmark = pytest.mark.system
+PROJECT = Path(__file__).parents[2]
+
+
+def taken(shop):
+    """The pair table; the output is then removed."""
+    table = by_key(shop.parent / f"out/features/pair/as_of={on(12)}", "query", "item")
+    shutil.rmtree(shop.parent / "out")
+    return table
+
+
+@pytest.fixture
+def local(cli, shop):
+    assert cli("run", shop).status == 0
+    return taken(shop)
+
+
+def test_spark_submit_on_a_cluster_of_two_workers(serve, shop, local, tmp_path):
+    start, port = SPARK_HOME / "bin/spark-class", free_port()
+    master = f"spark://127.0.0.1:{port}"
+
+    def listen(port):
+        return "--host", "127.0.0.1", "--port", port, "--webui-port", free_port()
+
+    serve(port, start, "org.apache.spark.deploy.master.Master", *listen(port))
+    for name in ("a", "b"):
+        size = "--cores", 1, "--memory", "1g", "--work-dir", tmp_path / name
+        serve(
+            own := free_port(),
+            start,
+            "org.apache.spark.deploy.worker.Worker",
+            *listen(own),
+            *size,
+            master,
+        )
+    submit = (
+        SPARK_HOME / "bin/spark-submit",
+        "--master",
+        master,
+        "--conf",
+        "spark.ui.enabled=false",
+    )
+    submit += (
+        "--conf",
+        "spark.cores.max=2",
+        "--conf",
+        "spark.scheduler.minRegisteredResourcesRatio=1",
+    )
+    # Executors get no Python that works, to show that they need none.
+    submit += (
+        "--conf",
+        f"spark.pyspark.driver.python={sys.executable}",
+        "--conf",
+        "spark.pyspark.python=/bin/false",
+    )
+    for job in ("estimate_curve", "build_features"):
+        summary = json.loads(
+            finished(*submit, PROJECT / f"jobs/{job}.py", shop, "--json", cwd=tmp_path)
+        )
+    assert summary["rows"]["used"] == 480
+    assert all(list((tmp_path / name).glob("app-*/*/stderr")) for name in ("a", "b"))
+    assert_same(taken(shop), local)
+
+
+@pytest.mark.end_to_end
+def test_spark_connect(serve, shop, local, tmp_path):
+    port = free_port()
+    settings = [
+        f"spark.connect.grpc.binding.port={port}",
+        "spark.connect.grpc.binding.address=127.0.0.1",
+        "spark.ui.enabled=false",
+        "spark.sql.shuffle.partitions=2",
+    ]
+    if pyspark.__version__ < "4":
+        settings.append(
+            f"spark.jars.packages=org.apache.spark:spark-connect_2.12:{pyspark.__version__}"
+        )
+    server = "--class", "org.apache.spark.sql.connect.service.SparkConnectServer", "spark-internal"
+    serve(
+        port,
+        SPARK_HOME / "bin/spark-submit",
+        *(part for s in settings for part in ("--conf", s)),
+        *server,
+    )
+    coec("run", shop, "--remote", f"sc://127.0.0.1:{port}", cwd=tmp_path)
+    assert_same(taken(shop), local)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_runs_when_installed_elsewhere(tmp_path, source):
+    """Only this package is installed anew; its dependencies are the running ones."""
+    pip, target = (sys.executable, "-m", "pip"), f"git+{PROJECT.as_uri()}"
+    if source == "wheel":
+        finished(*pip, "wheel", "--no-deps", PROJECT, cwd=tmp_path)
+        target = next(tmp_path.glob("*.whl"))
+    finished(*pip, "install", "--no-deps", "--target", tmp_path / "site", target, cwd=tmp_path)
+    env = ENV | {"PYTHONPATH": str(tmp_path / "site")}
+    where = finished(
+        sys.executable, "-c", "import coec_spark as c; print(c.__file__)", cwd=tmp_path, env=env
+    )
+    assert where.startswith(str(tmp_path))
+    assert "black slim jeans" in finished(tmp_path / "site/bin/coec", "demo", cwd=tmp_path, env=env)
+    finished(
+        tmp_path / "site/bin/coec",
+        "report",
+        "coec-demo/coec.toml",
+        "--to",
+        "r.html",
+        cwd=tmp_path,
+        env=env,
+    )

@@ -1,0 +1,129 @@
+"""Real tables and S3, as source and as output. Jars come from Maven, and are Spark 3.5's."""
+
+import json
+import sys
+
+import fsspec
+import pyarrow.parquet as pq
+import pyspark
+import pytest
+
+from tests.helpers import at, on, write_config
+from tests.system.conftest import ROWS, coec, finished, free_port
+
+pytestmark = [pytest.mark.system, pytest.mark.end_to_end]
+needs_jars = pytest.mark.skipif(
+    not pyspark.__version__.startswith("3.5"), reason="jars for Spark 3.5"
+)
+
+CATALOGS = {
+    "parquet": {"spark.sql.catalogImplementation": "hive"},
+    "iceberg": {
+        "spark.jars.packages": "org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:1.10.1",
+        "spark.sql.catalog.lake": "org.apache.iceberg.spark.SparkCatalog",
+        "spark.sql.catalog.lake.type": "hadoop",
+        "spark.sql.catalog.lake.warehouse": "lake",
+        "spark.sql.defaultCatalog": "lake",
+    },
+    "delta": {
+        "spark.jars.packages": "io.delta:delta-spark_2.12:3.3.2",
+        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        "spark.sql.catalogImplementation": "hive",
+        "spark.databricks.delta.snapshotPartitions": "1",
+    },
+}
+QUERIES = """
+import json, sys
+from pyspark.sql import SparkSession
+builder = SparkSession.builder.config(map=json.loads(sys.argv[1]) | {"spark.ui.enabled": "false"})
+spark = builder.getOrCreate()
+print("\\n" + json.dumps([spark.sql(query).collect() for query in sys.argv[2:]], default=str))
+"""
+
+
+@pytest.mark.parametrize(
+    "form", ["parquet", *(pytest.param(f, marks=needs_jars) for f in ("iceberg", "delta"))]
+)
+def test_catalog_tables(shop, tmp_path, form):
+    conf = CATALOGS[form]
+
+    def sql(*queries):
+        return json.loads(
+            finished(
+                sys.executable, "-c", QUERIES, json.dumps(conf), *queries, cwd=tmp_path
+            ).splitlines()[-1]
+        )
+
+    sql(
+        "create database shop",
+        "create temporary view log using parquet options (path 'log')",
+        f"create table shop.log using {form} partitioned by (date) as select * from log",
+    )
+    settings = {
+        "impressions": {"path": None, "table": "shop.log", "partition": "date"},
+        "output": {"database": "features", "format": form, "keep": "2d"},
+    }
+    for day, stats in [
+        (9, ["actual"]),
+        (11, ["actual"]),
+        (12, ["actual"]),
+        (12, ["actual", "coec"]),
+    ]:
+        config = write_config(tmp_path, **settings, features={"stats": stats})
+        coec(
+            "update",
+            config,
+            "--as-of",
+            on(day),
+            cwd=tmp_path,
+            conf={} if form == "parquet" else conf,
+        )
+    totals, curves, defaults = sql(
+        "select as_of, sum(click_actual_all), count(click_coec_all) from features.features_item group by 1 order by 1",
+        "select distinct as_of from features.curve",
+        "select count(distinct as_of) from features.defaults",
+    )
+    clicks = {day: sum(row["click"] for row in ROWS if row["ts"] < at(day)) for day in (11, 12)}
+    assert totals == [[str(on(11)), clicks[11], 0], [str(on(12)), clicks[12], 9]]
+    assert (curves, defaults) == ([[str(on(9))]], [[2]])
+    if form != "parquet":  # by its folder, a table must not be read as the files in it
+        sql("delete from shop.log where position = 4")
+        folder = "lake/shop/log" if form == "iceberg" else "spark-warehouse/shop.db/log"
+        config = write_config(tmp_path, impressions={"path": folder})
+        assert coec("check", config, cwd=tmp_path, conf=conf)["rows"]["used"] == len(ROWS) * 3 // 4
+
+
+@needs_jars
+def test_s3(serve, shop, tmp_path):
+    port = free_port()
+    serve(port, sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port)
+    endpoint = f"http://127.0.0.1:{port}"
+    s3 = fsspec.filesystem(
+        "s3", endpoint_url=endpoint, key="dummy", secret="dummy", use_listings_cache=False
+    )
+    s3.mkdir("shop")
+    s3.put(str(tmp_path / "log"), "shop/log", recursive=True)
+    s3a = {
+        "endpoint": endpoint,
+        "access.key": "dummy",
+        "secret.key": "dummy",
+        "path.style.access": "true",
+    }
+    s3a["aws.credentials.provider"] = "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider"
+    conf = {f"spark.hadoop.fs.s3a.{name}": value for name, value in s3a.items()}
+    conf["spark.jars.packages"] = "org.apache.hadoop:hadoop-aws:3.3.4"
+    config = write_config(
+        tmp_path,
+        impressions={"path": "s3a://shop/log"},
+        output={"path": "s3a://shop/out", "keep": "1d"},
+    )
+    for day in (9, 12):
+        coec("update", config, "--as-of", on(day), cwd=tmp_path, conf=conf)
+    (snapshot,) = s3.ls("shop/out/features/item")
+    assert s3.exists(f"{snapshot}/_SUCCESS")
+    assert sum(pq.read_table(snapshot, filesystem=s3)["impressions_all"].to_pylist()) == len(ROWS)
+    assert len(s3.ls("shop/out/_state")) == 2
+    assert not [name for name in s3.find("shop/out") if "staged" in name]
+    with pytest.raises(FileExistsError), s3.open("shop/out/_state/commit-2.json", "xb") as taken:
+        taken.write(b"{}")
