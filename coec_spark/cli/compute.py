@@ -46,7 +46,7 @@ class Compute:
 
     def result(self, config: Config | None, job: Callable[["SparkSession"], Any]) -> Any:
         from coec_spark.cli.progress import progress
-        from coec_spark.cli.session import session
+        from coec_spark.cli.session import is_submitted, session
         from coec_spark.spark import settled
 
         if malformed := [setting for setting in self.conf or [] if "=" not in setting]:
@@ -55,7 +55,7 @@ class Compute:
             raise ConfigError("choose one of --master, --remote and --engine sail")
         conf = dict(setting.split("=", 1) for setting in self.conf or [])
         with (
-            progress(),
+            progress(silent=self.as_json and is_submitted()),  # spark-submit merges the streams
             session(self.master, self.remote, self.engine == Engine.sail, conf, config) as spark,
             settled(spark, config.timezone if config else "UTC"),
         ):

@@ -41,11 +41,11 @@ class _Announcer(logging.Handler):
 
 
 @contextmanager
-def progress() -> Iterator[None]:
+def progress(silent: bool) -> Iterator[None]:
     """The JVM inherits a file for its log. Its end is shown if the run fails unexpectedly."""
     sys.stderr.flush()
     with TemporaryFile() as noise, open(os.dup(2), "w", errors="replace") as screen:  # noqa: PTH123
-        console = Console(file=screen)
+        console = Console(file=screen, quiet=silent)
         columns = SpinnerColumn(), TextColumn("{task.description}"), _Tasks(), TimeElapsedColumn()
         bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
         logger, announcer = logging.getLogger("coec_spark.stage"), _Announcer(bar)

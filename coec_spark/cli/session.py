@@ -45,19 +45,19 @@ def session(
     else:
         spark = _classic(conf | ({"spark.master": master} if master else {}), config)
         yield spark
-        if _is_submitted():  # a cluster manager takes an open context for a failure
+        if is_submitted():  # a cluster manager takes an open context for a failure
             spark.stop()
 
 
-def _is_submitted() -> bool:
+def is_submitted() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
 def _classic(conf: dict[str, str], config: Config | None) -> SparkSession:
-    defaults = _EVERYWHERE | {"spark.app.name": "coec", "spark.ui.showConsoleProgress": "false"}
+    defaults = _EVERYWHERE | {"spark.app.name": "coec", "spark.log.level": "WARN", "spark.ui.showConsoleProgress": "false"}
     if config and (config.output.database or any(s.table for s in config.sources.values())):
         defaults["spark.sql.catalogImplementation"] = "hive"
-    if _is_submitted():
+    if is_submitted():
         SparkContext._ensure_initialized()  # only then does SparkConf see spark-submit's settings
         given = dict(SparkConf().getAll())
     elif os.environ.get("JAVA_HOME") or shutil.which("java"):

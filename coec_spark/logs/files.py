@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from glob import has_magic
 from pathlib import PurePosixPath
+from urllib.parse import unquote
 
 from fsspec import AbstractFileSystem
 from pyspark.sql import SparkSession
@@ -15,6 +16,7 @@ from coec_spark.locations import file_system, for_spark
 FORMATS = {".parquet": "parquet", ".pq": "parquet", ".orc": "orc"}
 FORMATS |= dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "csv")
 FORMATS |= dict.fromkeys((".json", ".jsonl", ".ndjson"), "json")
+_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
@@ -30,14 +32,14 @@ class File:
         return known[-1] if known else None
 
     @property
-    def is_gzipped(self) -> bool:
-        return self.path.endswith(".gz")
+    def base(self) -> str:
+        """The folder above the `name=value` folders that hold this file."""
+        return re.sub(r"(/[^/=]+=[^/]*)*/[^/]+$", "", self.uri, count=1)
 
     @property
-    def partitions(self) -> tuple[str, tuple[str, ...]] | None:
-        """The folder above the `name=value` folders that hold this file, and their names."""
-        match = re.fullmatch(r"(.*?)((?:/[^/=]+=[^/]*)+)/[^/]+", self.uri)
-        return (match[1], tuple(re.findall(r"/([^/=]+)=", match[2]))) if match else None
+    def partition(self) -> dict[str, str | None]:
+        folders = re.findall(r"/([^/=]+)=([^/]*)(?=/)", self.uri[len(self.base) :])
+        return {name: None if value == _NULL else unquote(value) for name, value in folders}
 
 
 def literal(path: str) -> str:

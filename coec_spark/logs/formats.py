@@ -40,7 +40,7 @@ def read_files(
 
 
 def _load(reader: Any, files: list[File], options: dict[str, Any]) -> DataFrame:
-    base = {"basePath": files[0].partitions[0]} if files[0].partitions else {}
+    base = {"basePath": files[0].base} if files[0].partition else {}
     frame: DataFrame = reader.options(**base | options).load([literal(file.uri) for file in files])
     return frame
 
@@ -91,16 +91,12 @@ def _transcoded(
     if others := set(source.options) - _PLAIN_OPTIONS:
         raise ConfigError(f"options: Sail cannot honour {sorted(others)}; use --engine spark")
     folder = Path(str(sail_scratch(spark)), uuid4().hex)
-    targets = []
-    for number, file in enumerate(files):
-        partition = (
-            file.uri[len(file.partitions[0]) + 1 :].rpartition("/")[0] if file.partitions else ""
-        )
-        (folder / partition).mkdir(parents=True, exist_ok=True)
-        targets.append(folder / partition / f"{number}.parquet")
-        if dialect:
-            csv_to_parquet(file, dialect, source.text_encoding, targets[-1])
-    if not dialect:
+    folder.mkdir()
+    targets = [folder / f"{number}.parquet" for number in range(len(files))]
+    if dialect:
+        for file, target in zip(files, targets, strict=True):
+            csv_to_parquet(file, dialect, source.text_encoding, target)
+    else:
         json_to_parquet(files, targets)
     return spark.read.parquet(str(folder))
 

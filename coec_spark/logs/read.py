@@ -1,7 +1,7 @@
 """Opens the files and tables that a config names."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from typing import Any
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
@@ -69,18 +69,32 @@ def read_source(
         raise DataError(f"{where}: the log is empty: {', '.join(source.path)} holds no data")
     if since is not None:
         files = without_days_before(files, source.partition or "date", since)
-    verified = sum(file.size for file in files) <= text.MAX_VERIFIED_BYTES
-    groups: dict[tuple[str, Dialect | None, Hashable], list[File]] = defaultdict(list)
+    return _files(spark, where, files, form, source, known)
+
+
+def _files(
+    spark: SparkSession, where: str, files: list[File], form: str | None, source: Source, known: set[str]
+) -> DataFrame:
+    """Like files are read together, and the groups merge by name."""
+    verified, sail = sum(file.size for file in files) <= text.MAX_VERIFIED_BYTES, is_sail(spark)
+    groups: dict[tuple[Any, ...], list[File]] = defaultdict(list)
     for file in files:
         if not (kind := form or file.format):
             raise ConfigError(f"{where}: cannot tell what {file.uri} is; set format, or use a glob")
         if kind in ("csv", "json") and verified:
             text.verify(file, source.text_encoding)
         dialect = _dialect(file, source, known) if kind == "csv" else None
-        groups[kind, dialect, file.partitions].append(file)
-    frame = union(
-        read_files(spark, alike, kind, d, source) for (kind, d, _), alike in groups.items()
-    )
+        # Sail takes no columns from the folders of listed files.
+        told = [(n, v) for n, v in file.partition.items() if sail and n.casefold() in known]
+        tree = (file.base, *file.partition) if file.partition else ()
+        groups[kind, dialect, tuple(told), tree].append(file)
+    frames = []
+    for (kind, dialect, constants, _), alike in groups.items():
+        frame = read_files(spark, alike, kind, dialect, source)
+        for name, value in constants:
+            frame = frame.withColumn(name, F.lit(value).cast("string"))
+        frames.append(frame)
+    frame = union(frames)
     return frame if verified or c.MALFORMED not in frame.columns else _undecodable_marked(frame)
 
 
