@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import reduce
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
 
-import pandas as pd
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SAIL_SCRATCH = "spark.coec.sail.scratch"  # set by the command that starts Sail
 TIMEZONE = "spark.sql.session.timeZone"
@@ -70,7 +72,7 @@ def materialize(frame: DataFrame) -> DataFrame:
         return cached.drop("_mark")
 
 
-def from_pandas(spark: SparkSession, table: pd.DataFrame, schema: str | None = None) -> DataFrame:
+def from_pandas(spark: SparkSession, table: "pd.DataFrame", schema: str | None = None) -> DataFrame:
     """A small table, by Arrow, so that no executor needs Python."""
     return spark.createDataFrame(table, schema)
 

@@ -5,7 +5,9 @@ import re
 import shutil
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,6 +24,21 @@ _EVERYWHERE = {
     "spark.sql.autoBroadcastJoinThreshold": "64m",
     "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold": "64m",
 }
+_SAIL_DEFAULTS = {
+    "RUST_LOG": "error",
+    "SAIL_PARQUET__COMPRESSION": "snappy",
+    "SAIL_PARQUET__DICTIONARY_ENABLED": "false",  # sums rarely repeat
+}
+_JAVA_OPTIONS = (
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    "-XX:+UseParallelGC",
+    "-XX:+UseTransparentHugePages",
+    "-XX:MetaspaceSize=512m",  # or loading Spark's classes sets off full collections
+    # The optimizing compiler pays on loops over rows, but not on the planner.
+    "-XX:Tier4InvocationThreshold=150000",
+    "-XX:Tier4MinInvocationThreshold=20000",
+    "-XX:Tier4CompileThreshold=400000",
+)
 
 
 @contextmanager
@@ -54,7 +71,11 @@ def is_submitted() -> bool:
 
 
 def _classic(conf: dict[str, str], config: Config | None) -> SparkSession:
-    defaults = _EVERYWHERE | {"spark.app.name": "coec", "spark.log.level": "WARN", "spark.ui.showConsoleProgress": "false"}
+    defaults = _EVERYWHERE | {
+        "spark.app.name": "coec",
+        "spark.log.level": "WARN",
+        "spark.ui.showConsoleProgress": "false",
+    }
     if config and (config.output.database or any(s.table for s in config.sources.values())):
         defaults["spark.sql.catalogImplementation"] = "hive"
     if is_submitted():
@@ -69,11 +90,14 @@ def _classic(conf: dict[str, str], config: Config | None) -> SparkSession:
         )
     given |= conf
     if given.setdefault("spark.master", "local[*]").startswith("local"):
-        defaults |= _local_mode()
-    builder = SparkSession.Builder()
-    for setting, value in (defaults | given).items():
-        builder = builder.config(setting, value)
-    return builder.getOrCreate()
+        defaults |= _local_mode(
+            own_memory=not is_submitted() and "spark.driver.memory" not in given
+        )
+    settings = SparkConf().setAll(list((defaults | given).items()))
+    with ThreadPoolExecutor() as meanwhile:  # the JVM takes as long to start as these to import
+        meanwhile.submit(import_module, "coec_spark.store.jobs")
+        SparkContext._ensure_initialized(conf=settings)
+    return SparkSession.Builder().config(conf=settings).getOrCreate()
 
 
 def _site_defaults() -> dict[str, str]:
@@ -84,17 +108,22 @@ def _site_defaults() -> dict[str, str]:
     return dict(re.findall(r"(?m)^\s*(spark\.[^\s=]+)[\s=]+(\S.*?)\s*$", text))
 
 
-def _local_mode() -> dict[str, str]:
-    cores = os.cpu_count()
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
-    java = "-XX:+IgnoreUnrecognizedVMOptions -XX:+UseParallelGC -XX:+UseTransparentHugePages"
-    return {
-        "spark.driver.memory": f"{max(min(memory // 2, 8192), 1024)}m",
-        "spark.driver.defaultJavaOptions": java,
+def _local_mode(own_memory: bool) -> dict[str, str]:
+    cores = os.cpu_count() or 1
+    quarter = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 22
+    size = f"{max(min(quarter, 2048 * max(cores, 2)), 1024)}m"
+    # Hash tables outside the heap are never copied by the garbage collector.
+    memory = {
+        "spark.driver.memory": size,
+        "spark.memory.offHeap.enabled": "true",
+        "spark.memory.offHeap.size": size,
+    }
+    return (memory if own_memory else {}) | {
+        "spark.driver.defaultJavaOptions": " ".join(_JAVA_OPTIONS),
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.ui.enabled": "false",
-        "spark.sql.shuffle.partitions": str(2 * (cores or 1)),
+        "spark.sql.shuffle.partitions": str(2 * cores),
         # Few large tasks: each one's partial sums hold most of the keys, and must be shuffled.
         "spark.sql.files.maxPartitionBytes": "1g",
         "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",
@@ -121,7 +150,8 @@ def _connected(address: str, conf: dict[str, str]) -> Iterator[SparkSession]:
 @contextmanager
 def _sail(scratch: str) -> Iterator[str]:
     os.environ["SAIL_EXECUTION__CHECKPOINT__PATH"] = f"file://{scratch}"
-    os.environ.setdefault("RUST_LOG", "error")
+    for setting, value in _SAIL_DEFAULTS.items():
+        os.environ.setdefault(setting, value)
     try:
         from pysail.spark import SparkConnectServer
     except ImportError:

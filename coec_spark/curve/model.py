@@ -97,11 +97,6 @@ class Model:
                 f"{list(self.ripe)}, which do not fit this config; fit it again with `coec curve`"
             )
 
-    def summary(self) -> dict[str, Any]:
-        delayed = {action: shares for action, shares in self.ripe.items() if shares}
-        fitted = {"as_of": str(self.as_of), "method": self.method, "fit": self.diagnostics}
-        return fitted | {"ripe": delayed}
-
     def to_json(self) -> dict[str, Any]:
         cells = {name: self.cells[name].tolist() for name in self.cells.columns}
         return asdict(self) | {"as_of": self.as_of.isoformat(), "cells": cells}

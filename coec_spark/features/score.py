@@ -72,8 +72,14 @@ def defaults(spark: SparkSession, config: Config, model: Model) -> pd.DataFrame:
     return pd.concat(together(of, config.keys), ignore_index=True)
 
 
+def prior_sample(sums: DataFrame, config: Config, key: str) -> DataFrame:
+    """A bounded sample of a key's sums, which depends on the keys' values alone."""
+    grains = (config.keys[key].columns, config.grain(key))
+    return sums.orderBy(*(F.expr(sql.fingerprint(c.keys(g))) for g in grains)).limit(PRIOR_SAMPLE)
+
+
 def learn_priors(evidence: DataFrame, config: Config, key: str, model: Model) -> dict[str, Prior]:
-    """Fits on a bounded sample of keys, which depends on their values alone."""
+    """`evidence` is that of a `prior_sample`."""
     pairs = list(product(config.actions, config.half_lives))
     wanted = {
         (action, h): [
@@ -86,8 +92,7 @@ def learn_priors(evidence: DataFrame, config: Config, key: str, model: Model) ->
         for action, h in pairs
     }
     distinct = list(dict.fromkeys(column for columns in wanted.values() for column in columns))
-    order = F.expr(sql.fingerprint(c.keys(config.keys[key].columns)))
-    sample = evidence.where(f"{c.SHOWN} > 0").orderBy(order).limit(PRIOR_SAMPLE)
+    sample = evidence.where(f"{c.SHOWN} > 0")
     table = sample.selectExpr(*(f"{e} as _{n}" for n, e in enumerate(distinct))).toPandas()
     table.columns = pd.Index(distinct)
     priors = {}

@@ -103,6 +103,11 @@ def for_key(frame: DataFrame, config: Config, key: str, columns: list[str]) -> D
     return rows.where(sql.all_present(c.keys(own)))
 
 
+def by_key(fine: DataFrame, config: Config) -> dict[str, DataFrame]:
+    columns = [SETTLED, *names_of(config)]
+    return {key: for_key(fine, config, key, columns) for key in config.keys}
+
+
 def rolled_up(rows: DataFrame, config: Config, key: str) -> DataFrame:
     return total(rows, c.keys(config.grain(key)), names_of(config))
 

@@ -73,7 +73,12 @@ def read_source(
 
 
 def _files(
-    spark: SparkSession, where: str, files: list[File], form: str | None, source: Source, known: set[str]
+    spark: SparkSession,
+    where: str,
+    files: list[File],
+    form: str | None,
+    source: Source,
+    known: set[str],
 ) -> DataFrame:
     """Like files are read together, and the groups merge by name."""
     verified, sail = sum(file.size for file in files) <= text.MAX_VERIFIED_BYTES, is_sail(spark)

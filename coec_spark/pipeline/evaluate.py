@@ -60,12 +60,10 @@ def _split(logs: Logs) -> Logs:
 
 
 def _losses(log: Prepared, cut: int, methods: list[str]) -> list[tuple[object, ...]]:
-    config, names = log.config, sums.names_of(log.config)
+    config = log.config
     model = fit_curve(log, None, cut)
     fine = count(log, [model], None, cut, settled_before=0)
-    weighed, model = weigh(
-        {k: sums.for_key(fine, config, k, names) for k in config.keys}, config, model
-    )
+    weighed, model = weigh(sums.by_key(fine, config), config, model)
     fallback = defaults(fine.sparkSession, config, model).set_index(["key", "feature"])["value"]
     later = value(between(log.facts, cut, log.as_of), log.audit.cells, [model], config)
     later = sums.ripened(later, model, config, log.as_of)

@@ -18,12 +18,12 @@ from coec_spark.curve.estimate import (
     needs_sample,
     ripe_shown,
 )
-from coec_spark.curve.model import Model, prior_name
+from coec_spark.curve.model import Model, Prior, prior_name
 from coec_spark.curve.ripeness import fit_ripeness
 from coec_spark.days import in_days
 from coec_spark.features import sums
 from coec_spark.features.hints import evidence, from_model
-from coec_spark.features.score import learn_priors
+from coec_spark.features.score import learn_priors, prior_sample
 from coec_spark.features.value import ripe, value
 from coec_spark.logs.fixed_curve import read_fixed_curve
 from coec_spark.pipeline.prepare import Prepared, between
@@ -31,6 +31,7 @@ from coec_spark.spark import aggregate, materialize, together
 
 SAMPLE_IMPRESSIONS = 2_500_000
 _BUCKETS = 2**30
+_SMALL_PARENT = 300_000  # rows of sums
 
 
 def fit_model(log: Prepared, since: int | None, as_of: int) -> Model:
@@ -39,8 +40,7 @@ def fit_model(log: Prepared, since: int | None, as_of: int) -> Model:
     if not config.learns_priors:
         return model
     fine = count(log, [model], since, as_of, settled_before=0)
-    rows = {key: sums.for_key(fine, config, key, sums.names_of(config)) for key in config.keys}
-    return weigh(rows, config, model)[1]
+    return weigh(sums.by_key(fine, config), config, model)[1]
 
 
 def refit(log: Prepared, days: Sequence[int]) -> list[Model]:
@@ -71,8 +71,16 @@ def weigh(
     parents = {key.parent for key in config.keys.values() if config.scores}
     reused = [key for key in totals if key in parents or key in lacking]
     totals |= zip(reused, together(lambda key: materialize(totals[key]), reused), strict=True)
-    weighed = {key: evidence(totals, config, key, from_model(model)) for key in totals}
-    learnt = together(lambda key: learn_priors(weighed[key], config, key, model), lacking)
+    small = {key for key in parents if key and totals[key].count() <= _SMALL_PARENT}
+    pick = from_model(model)
+
+    def learn(key: str) -> dict[str, Prior]:
+        sampled = totals | {key: prior_sample(totals[key], config, key)}
+        return learn_priors(evidence(sampled, config, key, pick), config, key, model)
+
+    learnt = together(learn, lacking)
+    sent = totals | {key: totals[key].hint("broadcast") for key in small}
+    weighed = {key: evidence(sent | {key: totals[key]}, config, key, pick) for key in totals}
     priors = {prior_name(config, key): each for key, each in zip(lacking, learnt, strict=True)}
     return weighed, replace(model, priors=model.priors | priors)
 

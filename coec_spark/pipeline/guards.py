@@ -1,20 +1,18 @@
-"""What an update checks, and reports, before it believes the log."""
+"""What an update checks before it believes the log."""
 
 from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
 from scipy.special import gammaincc
 
 from coec_spark import columns as c
 from coec_spark.config import Config
 from coec_spark.curve.model import Model
-from coec_spark.days import spans, to_date
+from coec_spark.days import to_date
 from coec_spark.errors import DataError
 from coec_spark.features.sums import ripened
 from coec_spark.features.value import value
 from coec_spark.pipeline.prepare import Prepared, between
-from coec_spark.pipeline.state import WATCHED_DAYS, Days, State
+from coec_spark.pipeline.state import Days, State
 from coec_spark.spark import total
 
 _BEYOND_CHANCE = 1e-6
@@ -72,59 +70,6 @@ def refuse_vanished_actions(state: State, days: Days, found: Outcomes, config: C
                     "expected, below quality.min_actual_over_expected. Its logging may be broken: "
                     f"mend the log, or {_leave_out(day)}."
                 )
-
-
-def late_arrivals(state: State, days: Days) -> dict[str, dict[str, float]]:
-    """What has come for days that had already closed. It is not counted."""
-    late = {}
-    for day in range(state.settled_before - WATCHED_DAYS, state.settled_before):
-        counted = state.days.get(day, {})
-        gains = {name: now - counted.get(name, 0) for name, now in days.get(day, {}).items()}
-        if more := {name: gain for name, gain in gains.items() if gain > 1e-9 * days[day][name]}:
-            late[str(to_date(day))] = more
-    return late
-
-
-def drift(old: Model, new: Model) -> dict[str, float]:
-    """The share of each action's expectation that a refit moved."""
-    moved = {}
-    for action in new.ripe:
-        cells = new.cells[new.cells["action"] == action]
-        before, shown = old.rates(cells, action), cells["impressions"].to_numpy()
-        whole = shown @ before
-        moved[action] = (
-            float(shown @ np.abs(cells["rate"].to_numpy() - before) / whole) if whole else 0.0
-        )
-    return moved
-
-
-def warnings(summary: dict[str, Any], empty: list[int]) -> list[str]:
-    notes = [f"no impressions on {spans(empty)}"] * bool(empty)
-    for day, gains in summary.get("late", {}).items():
-        what = ", ".join(f"{gain:,.0f} {name}" for name, gain in gains.items())
-        notes.append(f"{day} had closed, so these are not counted: {what}; see update.late")
-    return notes
-
-
-def model_warnings(model: Model) -> list[str]:
-    notes = [
-        f"no {action} in the days fitted" for action, rate in model.mean_rate.items() if not rate
-    ]
-    notes += [
-        f"the fit for {a} did not converge"
-        for a, d in model.diagnostics.items()
-        if not d["converged"]
-    ]
-    unknown = [
-        set(d["unidentified_positions"]) for d in model.diagnostics.values() if "evidence" in d
-    ]
-    if unknown and (positions := sorted(set.intersection(*unknown))):
-        listed = ", ".join(map(str, positions[:12])) + ", ..." * (len(positions) > 12)
-        notes.append(
-            f"the log cannot identify the curve at positions {listed}: too few units moved there "
-            "from other positions, so it rests on the prior"
-        )
-    return notes
 
 
 def _leave_out(day: int) -> str:

@@ -36,6 +36,17 @@ class State:
     def new_keys(self, config: Config) -> list[str]:
         return [key for key in config.keys if key not in self.sums]
 
+    def days_missing_from(self, days: Days, config: Config) -> list[int]:
+        """Counted days that a log no longer holds, or holds only a part of."""
+        kept = 1 - config.quality.max_lost
+        return [
+            day
+            for day, counts in sorted(self.days.items())
+            if days.get(day, {}).get("impressions", 0) < kept * counts["impressions"]
+            or day not in days
+            if day not in config.skip_days
+        ]
+
     def first_day_read(self, config: Config, as_of: int) -> int:
         refits = refit_days(config, self.models[0].day, self.day, as_of)
         windows = [day - int(in_days(config.curve.window)) for day in refits]

@@ -16,7 +16,7 @@ from coec_spark.features.activity import settled_history
 from coec_spark.features.score import defaults, feature_table
 from coec_spark.features.value import in_force
 from coec_spark.logs.clean import Logs
-from coec_spark.pipeline import guards
+from coec_spark.pipeline import guards, summary
 from coec_spark.pipeline.fit import count, fit_curve, refit, weigh
 from coec_spark.pipeline.prepare import Prepared, prepare
 from coec_spark.pipeline.stages import Stages
@@ -71,31 +71,21 @@ def update(logs: Logs, config: Config, state: State | None, as_of: int | None) -
         log = prepare(logs, config, as_of, state)
         guards.refuse_lost_rows(state, log.audit.days(None, as_of), config)
     with stage("Refitting the model"):
-        models = [
-            *state.models,
-            *refit(log, refit_days(config, state.models[0].day, state.day, as_of)),
-        ]
-    settled = {
-        key: sums.aged(state.sums[key], config, as_of - state.day)
-        for key in config.keys
-        if key in state.sums
-    }
-    notes = []
+        due = refit_days(config, state.models[0].day, state.day, as_of)
+        models = [*state.models, *refit(log, due)]
+    settled = {key: sums.aged(rows, config, as_of - state.day) for key, rows in state.sums.items()}
+    gone = []
     if new_keys := state.new_keys(config):
         with stage("Filling new keys"):
             whole = prepare(logs, config, as_of, may_be_empty=True)
             fine = count(whole, models, None, as_of, state.settled_before).where(sums.SETTLED)
-            settled |= {
-                key: sums.for_key(fine, config, key, sums.names_of(config)) for key in new_keys
-            }
-            if gone := sorted(
-                set(state.days) - set(whole.audit.days(None, as_of)) - config.skip_days
-            ):
-                notes.append(
-                    f"the new keys {new_keys} lack {spans(gone)}: the log no longer holds them"
-                )
+            settled |= {k: sums.for_key(fine, config, k, sums.names_of(config)) for k in new_keys}
+            gone = state.days_missing_from(whole.audit.days(None, as_of), config)
     result = _advance(log, models, state, settled, stage)
-    result.summary["warnings"] += notes
+    summary.add_changes(result.summary, state, log.audit.days(None, as_of), result.model, as_of)
+    if gone:
+        note = f"the new keys {new_keys} lack {spans(gone)}: the log no longer holds them"
+        result.summary["warnings"].append(note)
     return result
 
 
@@ -106,67 +96,46 @@ def _advance(
     settled: dict[str, DataFrame],
     stage: Stages,
 ) -> Result:
-    config, as_of, names = log.config, log.as_of, sums.names_of(log.config)
+    config, as_of = log.config, log.as_of
     first = state.settled_before if state else None
     settled_before = max(as_of - config.open_days, first or 0) if config.timed else 0
     current, days = in_force(models, first), log.audit.days(first, as_of)
 
-    def rows_of(fine: DataFrame, key: str) -> DataFrame:
-        return union([sums.for_key(fine, config, key, names), *([settled[key]] if settled else [])])
+    def with_settled(key: str, rows: DataFrame) -> DataFrame:
+        return union([rows.drop(sums.SETTLED), *([settled[key]] if settled else [])])
 
     with stage("Counting"):
-        fine, outcomes, summary = at_once(
+        fine, outcomes, told = at_once(
             lambda: count(log, current, first, as_of, settled_before),
             lambda: guards.outcomes(log, current, first),
             log.summary,
         )
         if state:
             guards.refuse_vanished_actions(state, days, outcomes, config)
+            days |= {
+                day: counts for day, counts in state.days.items() if day < state.settled_before
+            }
     with stage("Scoring"):
-        weighed, models[-1] = weigh(
-            {key: rows_of(fine, key) for key in config.keys}, config, models[-1]
-        )
-        model = models[-1]
+        fresh = sums.by_key(fine, config)
+        whole = {key: with_settled(key, rows) for key, rows in fresh.items()}
+        weighed, model = weigh(whole, config, models[-1])
         features, served, null_keys = at_once(
             lambda: {key: feature_table(weighed[key], config, key, model) for key in config.keys},
             lambda: defaults(fine.sparkSession, config, model),
             lambda: sums.null_keys(fine, config),
         )
-
-    history = (
-        {d: counts for d, counts in state.days.items() if d < state.settled_before} if state else {}
-    )
-    summary |= {
-        "actions": {
-            action: {
-                n: sum(day[action][n] for day in outcomes.values()) for n in ("actual", "expected")
-            }
-            for action in config.actions
-        },
-        "keys": {key: {"null_key_impressions": nulls} for key, nulls in null_keys.items()},
-        "model": model.summary(),
-        "days": {str(to_date(day)): actions for day, actions in outcomes.items()},
-        "timings": stage.seconds,
-    }
-    empty = []
-    if state:
-        empty = [
-            d for d in range(state.settled_before, as_of) if d not in days and d >= min(state.days)
-        ]
-        summary["empty_days"] = [str(to_date(day)) for day in empty]
-        summary["late"] = guards.late_arrivals(state, log.audit.days(None, as_of))
-        if len(models) > len(state.models):
-            summary["curve_drift"] = guards.drift(state.models[-1], model)
-    summary["warnings"] = guards.warnings(summary, empty) + guards.model_warnings(model)
-    closed = fine.where(sums.SETTLED)
+    told |= summary.of_counts(outcomes, null_keys, model, list(config.actions))
+    closed = {key: with_settled(key, rows.where(sums.SETTLED)) for key, rows in fresh.items()}
     horizon = min(as_of - int(in_days(config.curve.window)), settled_before - WATCHED_DAYS)
     carried = State(
         to_date(as_of),
         settled_before,
-        {key: sums.rolled_up(rows_of(closed, key), config, key) for key in config.keys},
+        {key: sums.rolled_up(rows, config, key) for key, rows in closed.items()},
         log.users and settled_history(log.users, settled_before, horizon),
-        tuple(models),
-        history | days,
+        (*models[:-1], model),
+        days,
         meaning_of(config),
     )
-    return Result(features, served, log.rejected, log.unmatched, summary, carried)
+    return Result(
+        features, served, log.rejected, log.unmatched, told | {"timings": stage.seconds}, carried
+    )

@@ -2,7 +2,6 @@
 
 import json
 import math
-from typing import Any
 
 from pyspark.sql import SparkSession
 
@@ -13,17 +12,16 @@ from coec_spark.errors import ConfigError, DataError
 from coec_spark.logs.fixed_curve import read_fixed_curve
 from coec_spark.logs.read import read_logs, read_source
 from coec_spark.pipeline import evaluate as evaluation
-from coec_spark.pipeline import guards, training
+from coec_spark.pipeline import training
 from coec_spark.pipeline import update as updating
 from coec_spark.pipeline.fit import fit_model
 from coec_spark.pipeline.prepare import prepare
 from coec_spark.pipeline.stages import Stages
 from coec_spark.pipeline.state import State
+from coec_spark.pipeline.summary import Summary, of_model
 from coec_spark.pipeline.update import Result
 from coec_spark.store.publisher import Publisher
 from coec_spark.store.snapshots import SUCCESS, Snapshots
-
-Summary = dict[str, Any]
 
 
 def check(spark: SparkSession, config: Config) -> Summary:
@@ -42,8 +40,9 @@ def curve(spark: SparkSession, config: Config, as_of: int | None) -> Summary:
             model = fit_model(log, None, log.as_of)
         publisher.stage_model(model)
         publisher.commit(model.as_of, None, with_state=False)
-    notes = {"warnings": guards.model_warnings(model), "timings": stage.seconds}
-    return log.summary() | {"model": model.summary(), "output": config.output.path} | notes
+    return (
+        log.summary() | of_model(model) | {"output": config.output.path, "timings": stage.seconds}
+    )
 
 
 def run(spark: SparkSession, config: Config, as_of: int | None, fit: bool = True) -> Summary:
@@ -124,7 +123,7 @@ def _publish(publisher: Publisher, result: Result, new_models: int, with_state: 
 def _days_lost(old: State | None, new: State, config: Config) -> list[int]:
     if old is None or not (config.timed and old.settled_before):
         return []
-    return sorted(set(old.days) - set(new.days) - config.skip_days)
+    return old.days_missing_from(new.days, config)
 
 
 def _same(old: State, new: State) -> bool:
