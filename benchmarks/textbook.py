@@ -18,6 +18,11 @@ ACTIONS = ["click", "cart", "purchase", "revenue"]
 HALF_LIVES = [7, 30]
 CELL = ["position", "device", "page_type"]
 K = 10
+CSV_COLUMNS = (
+    "ts timestamp, request_id string, query string, item_id string, category string, brand string, "
+    "device string, page_type string, position int, randomized boolean, click int, cart int, "
+    "purchase int, revenue double"
+)
 
 RATES = [f"avg({action}) as {action}_rate" for action in ACTIONS]
 SUMS = [f"sum(w{h}) as impressions_{h}d" for h in HALF_LIVES] + [
@@ -50,7 +55,10 @@ def on_spark(log_path, out, as_of, rows_path=None):
     from pyspark.sql import SparkSession
 
     spark = SparkSession.builder.config("spark.driver.memory", "8g").getOrCreate()
-    log = spark.read.parquet(log_path)
+    if any(Path(log_path).glob("*/*.csv")):
+        log = spark.read.csv(log_path, CSV_COLUMNS, header=True)
+    else:
+        log = spark.read.parquet(log_path)
     if rows_path is None:
         for key, table in spark_features(log, as_of).items():
             table.write.mode("overwrite").parquet(f"{out}/{key}")

@@ -1,0 +1,63 @@
+# Each target installs what it needs into a .venv folder, and Java if there is none.
+
+PYTHON ?= python3
+PYTEST := -m pytest -n 2 -q
+
+ifeq ($(JAVA_HOME)$(shell command -v java),)
+JAVA := .java/installed
+export PATH := $(PATH):$(CURDIR)/.java/bin
+endif
+
+.PHONY: demo test test-system test-spark35 test-sail lint bench example
+
+demo: .venv/demo $(JAVA)
+	.venv/bin/coec demo
+
+test: .venv/test $(JAVA)
+	.venv/bin/python $(PYTEST) -m "not system"
+
+# A cluster, Spark Connect, Hive, Chromium, SIGKILL and installs.
+test-system: .venv/test $(JAVA)
+	.venv/bin/python $(PYTEST) -m system
+
+# Also Iceberg, Delta and S3, with jars from Maven.
+test-spark35: .venv-spark35/test $(JAVA)
+	.venv-spark35/bin/python $(PYTEST) -m end_to_end
+
+test-sail: .venv-sail/test
+	COEC_TEST_ENGINE=sail .venv-sail/bin/python $(PYTEST) -m "end_to_end and not system"
+
+lint: .venv/test
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+bench: .venv/test .venv-sail/test $(JAVA)
+	.venv-sail/bin/python -m benchmarks.quality --engine sail
+	.venv/bin/python -m benchmarks.speed --sail-python .venv-sail/bin/python
+
+example: .venv/test $(JAVA)
+	.venv/bin/python examples/ranker.py
+
+.venv/demo: PACKAGES := -e .
+.venv/test: PACKAGES := -e ".[test,lint,bench]"
+.venv-spark35/test: PACKAGES := -e ".[test]" "pyspark==3.5.7"
+.venv-sail/test: PACKAGES := -e ".[test,sail]"
+
+.venv/demo .venv/test .venv-spark35/test .venv-sail/test: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet uv
+	UV_NATIVE_TLS=1 $(@D)/bin/uv pip install --quiet --python $(@D)/bin/python $(PACKAGES)
+	touch $@
+
+.java/installed:
+	@if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+		apt-get update -qq && apt-get install -y -qq default-jre-headless && mkdir -p .java; \
+	elif conda=$$(command -v micromamba || command -v mamba || command -v conda); then \
+		"$$conda" create -y -q -p "$(CURDIR)/.java" --override-channels -c conda-forge openjdk=17; \
+	else \
+		echo "Java 17 is needed: sudo apt install default-jre-headless, or brew install openjdk@17"; \
+		exit 1; \
+	fi
+	@touch $@

@@ -1,0 +1,246 @@
+"""Whole processes side by side, with peak memory, and results checked against the baseline's.
+
+Usage: python -m benchmarks.speed [--sail-python PYTHON] [run] [update] [shapes] ...
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import duckdb
+import psutil
+
+from benchmarks import textbook, workloads
+from benchmarks.workloads import DEFAULTS, SAME_WORK, date_of, flat, shaped
+
+ROOT = Path(os.environ.get("COEC_BENCH", ".bench")).absolute()
+OUT, BASELINE = ROOT / "out", ROOT / "baseline"
+SAIL = ("--engine", "sail")
+
+
+def measure(label, *command, against=None):
+    """Prints a row of the table, and returns the seconds."""
+    start, peak = time.monotonic(), 0
+    with (ROOT / "log.txt").open("w+") as log:
+        process = psutil.Popen(list(map(str, command)), stdout=log, stderr=log)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                family = (process, *process.children(recursive=True))
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+            with suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
+                process.wait(0.25)
+        seconds = time.monotonic() - start
+        if process.returncode:
+            log.seek(0)
+            sys.exit(f"{label} failed:\n{log.read()[-3000:]}")
+    ratio = f"{against / seconds:.2f}" if against else ""
+    print(f"| {label} | {seconds:.1f} | {peak / 2**30:.1f} | {ratio} |", flush=True)
+    return seconds
+
+
+def ours(label, command, settings, log, *options, against=None, fresh=True):
+    if fresh:
+        shutil.rmtree(OUT, ignore_errors=True)
+    config = workloads.write_config(ROOT / "coec.toml", settings, log, OUT)
+    python = arguments.sail_python if "sail" in options else sys.executable
+    return measure(label, python, "-m", "coec_spark", command, config, *options, against=against)
+
+
+def baseline(label, engine, log, as_of, *rows):
+    shutil.rmtree(BASELINE, ignore_errors=True)
+    return measure(label, sys.executable, textbook.__file__, engine, log, BASELINE, as_of, *rows)
+
+
+def check(as_of, stats=("impressions", "actual", "expected", "coec")):
+    """Our tables hold the baseline's rows and, within 1e-9, its values."""
+    for key, columns in textbook.KEYS.items():
+        theirs = f"'{BASELINE}/{key}/*.parquet'"
+        names = [n for n in duckdb.sql(f"from {theirs}").columns if any(s in n for s in stats)]
+        close = " and ".join(f"abs(a.{n} - b.{n}) <= 1e-9 * abs(b.{n})" for n in names)
+        joined = f"'{OUT}/features/{key}/as_of={as_of}/*.parquet' a full join {theirs} b using ({', '.join(columns)})"
+        [(wrong,)] = duckdb.sql(
+            f"select count(*) from {joined} where ({close}) is not true"
+        ).fetchall()
+        assert wrong == 0, f"{wrong} rows of {key} differ from the baseline's"
+
+
+def run():
+    log, as_of = flat(ROOT, 30), date_of(30)
+    spark = baseline("textbook job, Spark", "spark", log, as_of)
+    ours("`run`, the same work", "run", SAME_WORK, log, against=spark)
+    check(as_of)
+    ours("`run`, defaults", "run", DEFAULTS, log, against=spark)
+    duck = baseline("textbook job, DuckDB", "duckdb", log, as_of)
+    ours("`run`, the same work, Sail", "run", SAME_WORK, log, *SAIL, against=duck)
+    check(as_of)
+    ours("`run`, defaults, Sail", "run", DEFAULTS, log, *SAIL, against=duck)
+
+
+def streams():
+    flat_log = ours("`run`, flat", "run", SAME_WORK, flat(ROOT, 30))
+    baseline("textbook job, DuckDB", "duckdb", flat(ROOT, 30), date_of(30))
+    ours(
+        "`run`, pages",
+        "run",
+        workloads.as_pages(SAME_WORK),
+        shaped(ROOT, "pages", 30),
+        against=flat_log,
+    )
+    check(date_of(30))
+    settings = workloads.as_streams(SAME_WORK, shaped(ROOT, "acted", 30))
+    ours(
+        "`run`, two streams",
+        "run",
+        settings,
+        shaped(ROOT, "shown", 30),
+        "--as-of",
+        date_of(31),
+        against=flat_log,
+    )
+    baseline("textbook job, DuckDB", "duckdb", flat(ROOT, 30), date_of(31))
+    check(date_of(31))
+
+
+def update():
+    """The model is a day older than the baseline's, so only the counts can be compared."""
+    log, as_of = flat(ROOT, 91), date_of(91)
+    for engine, options in (("spark", ()), ("duckdb", SAIL)):
+        recompute = baseline(f"textbook recompute of 91 days, {engine}", engine, log, as_of)
+        name = ", Sail" * bool(options)
+        for work, settings in (("the same work", SAME_WORK), ("defaults", DEFAULTS)):
+            ours(
+                "(the first 90 days, on Sail)",
+                "update",
+                settings,
+                log,
+                "--as-of",
+                date_of(90),
+                *SAIL,
+            )
+            ours(
+                f"`update`, {work}{name}",
+                "update",
+                settings,
+                log,
+                "--as-of",
+                as_of,
+                *options,
+                against=recompute,
+                fresh=False,
+            )
+            check(as_of, ("impressions", "actual"))
+    ours(
+        "(the first 30 days, on Sail)",
+        "update",
+        SAME_WORK,
+        flat(ROOT, 31),
+        "--as-of",
+        date_of(30),
+        *SAIL,
+    )
+    ours(
+        "`update` after 30 days, the same work",
+        "update",
+        SAME_WORK,
+        flat(ROOT, 31),
+        "--as-of",
+        date_of(31),
+        fresh=False,
+    )
+
+
+def scale():
+    heap = ("--conf", "spark.driver.memory=4g")
+    small = ours("`run`, 30M rows, 4 GB heap", "run", SAME_WORK, flat(ROOT, 30), *heap)
+    ours("`run`, 300M rows, 4 GB heap", "run", SAME_WORK, flat(ROOT, 300), *heap, against=small)
+
+
+def shapes():
+    """Ten days of each."""
+    for shape in ("integer ids", "wide rows", "one hot key", "many keys"):
+        log = shaped(ROOT, shape, 10)
+        spark = baseline(f"{shape}: textbook job, Spark", "spark", log, date_of(10))
+        ours(f"{shape}: `run`", "run", SAME_WORK, log, against=spark)
+        check(date_of(10))
+    spark = baseline("CSV: textbook job, Spark", "spark", shaped(ROOT, "CSV", 10), date_of(10))
+    for name, options in (("", ()), (", Sail", SAIL)):
+        ours(
+            f"CSV: `run`{name}", "run", SAME_WORK, shaped(ROOT, "CSV", 10), *options, against=spark
+        )
+        check(date_of(10))
+
+
+def training():
+    """A tenth of the pages of 30 days. The baseline runs the middle three days, times ten."""
+    log, rows = flat(ROOT, 31), shaped(ROOT, "labelled", 31, first=1)
+    few = shaped(ROOT, "labelled", 17, first=14)
+    daily = 10 * baseline("textbook job and join, 3 of the 30 days", "spark", log, date_of(31), few)
+    for name, options in (("", ()), (", Sail", SAIL)):
+        where = ("--rows", rows, "--timestamp", "ts", "--to", OUT / "set")
+        ours(
+            f"`training-set`{name}", "training-set", SAME_WORK, log, *where, *options, against=daily
+        )
+
+
+def year():
+    """A year of a shop with 100,000 impressions a day, a tenth of them labelled."""
+    small = workloads.World(days=365, pages=10_000, queries=10_000, items=20_000)
+    if not (log := ROOT / "year").exists():
+        workloads.Shop(small, workloads.SEED).write(log)
+        duckdb.sql(f"copy (from '{log}/*/*' where hash(request_id) % 10 = 0) to '{log}.parquet'")
+    where = ("--rows", f"{log}.parquet", "--timestamp", "ts", "--to", OUT / "set")
+    ours("`training-set`, a year", "training-set", SAME_WORK, log, *where)
+
+
+def small():
+    import coec_spark as coec
+
+    config = coec.Config.load("conf/expedia.toml")
+    log = Path(os.environ["COEC_DATA"], "expedia.csv.gz").absolute()
+    count = f"from pyspark.sql import SparkSession as S; S.builder.getOrCreate().read.csv({str(log)!r}).count()"
+    start = measure("start Spark, and count the Expedia log", sys.executable, "-c", count)
+    settings = config.model_dump(exclude_defaults=True)
+    ours("`run`, Expedia", "run", settings, log, against=start)
+    ours("`run`, Expedia, Sail", "run", settings, log, *SAIL, against=start)
+
+
+def commands():
+    log = flat(ROOT, 30)
+    ours("`check`", "check", DEFAULTS, log)
+    ours("`evaluate`, Sail", "evaluate", DEFAULTS, log, *SAIL)
+    ours("`curve`, Sail", "curve", DEFAULTS, log, *SAIL)
+    for command, *options in (
+        ("features", *SAIL),
+        ("rank", "--key", "query_item", "--where", "query = 'query 5'"),
+        ("report", "--to", OUT / "report.html"),
+        ("export", "--format", "csv", "--to", OUT / "csv"),
+    ):
+        ours(
+            f"`{command}`" + ", Sail" * ("sail" in options),
+            command,
+            DEFAULTS,
+            log,
+            *options,
+            fresh=False,
+        )
+
+
+if __name__ == "__main__":
+    parts = [run, update, streams, shapes, scale, training, year, commands]
+    parser = argparse.ArgumentParser()
+    parser.add_argument(
+        "parts",
+        nargs="*",
+        default=[p.__name__ for p in parts] + ["small"] * ("COEC_DATA" in os.environ),
+    )
+    parser.add_argument("--sail-python", default=sys.executable)
+    arguments = parser.parse_args()
+    ROOT.mkdir(exist_ok=True)
+    print("| work | seconds | peak GB | times as fast |\n|---|--:|--:|--:|")
+    for part in arguments.parts:
+        globals()[part]()
