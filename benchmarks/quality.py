@@ -168,7 +168,7 @@ def position_based_model(pair, position, click, pairs):
 
 
 def yandex(spark, data, seed):
-    pages = map(json.loads, gzip.open(data / "yandex.jsonl.gz"))
+    pages = map(json.loads, gzip.decompress((data / "yandex.jsonl.gz").read_bytes()).splitlines())
     rows = pd.DataFrame(
         [
             (p["page"], p["query"], url, at, int(url in p["clicked"]))

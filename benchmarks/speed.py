@@ -62,7 +62,10 @@ def check(as_of, stats=("impressions", "actual", "expected", "coec")):
         theirs = f"'{BASELINE}/{key}/*.parquet'"
         names = [n for n in duckdb.sql(f"from {theirs}").columns if any(s in n for s in stats)]
         close = " and ".join(f"abs(a.{n} - b.{n}) <= 1e-9 * abs(b.{n})" for n in names)
-        joined = f"'{OUT}/features/{key}/as_of={as_of}/*.parquet' a full join {theirs} b using ({', '.join(columns)})"
+        joined = (
+            f"'{OUT}/features/{key}/as_of={as_of}/*.parquet' a full join {theirs} b using "
+            f"({', '.join(columns)})"
+        )
         [(wrong,)] = duckdb.sql(
             f"select count(*) from {joined} where ({close}) is not true"
         ).fetchall()
@@ -202,7 +205,10 @@ def small():
 
     config = coec.Config.load("conf/expedia.toml")
     log = Path(os.environ["COEC_DATA"], "expedia.csv.gz").absolute()
-    count = f"from pyspark.sql import SparkSession as S; S.builder.getOrCreate().read.csv({str(log)!r}).count()"
+    count = (
+        "from pyspark.sql import SparkSession as S; "
+        f"S.builder.getOrCreate().read.csv({str(log)!r}).count()"
+    )
     start = measure("start Spark, and count the Expedia log", sys.executable, "-c", count)
     settings = config.model_dump(exclude_defaults=True)
     ours("`run`, Expedia", "run", settings, log, against=start)

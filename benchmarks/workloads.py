@@ -32,10 +32,19 @@ SAME_WORK = DEFAULTS | {
 }
 # One day's rows, as SQL on `day`.
 SHAPES = {
-    "pages": f"select {PAGE}, list(struct_pack({', '.join(SLOT)}) order by position) results from day group by all order by ts",
+    "pages": (
+        f"select {PAGE}, list(struct_pack({', '.join(SLOT)}) order by position) results "
+        "from day group by all order by ts"
+    ),
     "shown": f"select * exclude ({', '.join(ACTIONS)}) from day",
-    "acted": f"select ts + interval 5 second ts, request_id, item_id, {', '.join(ACTIONS)} from day where click = 1",
-    "integer ids": "select * replace (query[7:]::int as query, item_id[6:]::int as item_id, category[10:]::int as category, brand[7:]::int as brand) from day",
+    "acted": (
+        f"select ts + interval 5 second ts, request_id, item_id, {', '.join(ACTIONS)} "
+        "from day where click = 1"
+    ),
+    "integer ids": (
+        "select * replace (query[7:]::int as query, item_id[6:]::int as item_id, "
+        "category[10:]::int as category, brand[7:]::int as brand) from day"
+    ),
     "wide rows": "select *, "
     + ", ".join(f"hash(request_id, {n}) % 1000 as extra{n}" for n in range(60))
     + " from day",

@@ -53,7 +53,10 @@ def test_a_fault_names_its_cause(changes, message):
 
 
 def test_relative_paths_start_at_the_file_even_one_saved_by_windows(tmp_path):
-    text = '[impressions]\npath = ["../a", "/b", "s3a://c/d"]\n[actions.a]\ncolumn = "a"\n[keys.k]\ncolumns = ["k"]'
+    text = (
+        '[impressions]\npath = ["../a", "/b", "s3a://c/d"]\n[actions.a]\ncolumn = "a"\n'
+        '[keys.k]\ncolumns = ["k"]'
+    )
     (tmp_path / "c.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
     loaded = coec.Config.load(tmp_path / "c.toml")
     assert loaded.impressions.path == [str(tmp_path.parent / "a"), "/b", "s3a://c/d"]

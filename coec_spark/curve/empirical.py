@@ -13,7 +13,7 @@ def fit_empirical(cells: Cells, shown: Floats, actual: Floats, shrinkage: float 
     if shrinkage == 0 or not actual.any():
         return Fitted(share(actual, shown), converged=True)
     everything = np.zeros_like(cells.slot)
-    depth = np.log1p(cells.position)
+    depth = np.log1p(cells.position - cells.position.min())
     trend = depth - np.average(depth, weights=shown)
     apart = [Term(cells.slot, 0.2), *(Term(column, 0.4) for column in cells.context)]
     terms = [Term(everything, 2.0, trend, learnt=False), *apart]

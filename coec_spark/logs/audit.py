@@ -10,19 +10,10 @@ from pyspark.sql import DataFrame
 
 from coec_spark import columns as c
 from coec_spark.config import Config
-from coec_spark.errors import DataError
 from coec_spark.logs import reasons
-from coec_spark.logs.clean import refuse_wide_contexts
+from coec_spark.logs.cells import cell_id, collect_cells
 from coec_spark.logs.tally import USED
 from coec_spark.spark import aggregate, materialize, overridden, total
-
-MAX_CELLS = 250_000
-
-
-def cell_id(config: Config) -> str:
-    """A hash of the cell as the log spells it, so that no row's context needs normalizing."""
-    parts = [c.POSITION, *(f"coalesce({column}, '')" for column in c.contexts(config))]
-    return f"xxhash64({', '.join(parts)})"
 
 
 @dataclass(frozen=True)
@@ -48,20 +39,7 @@ class Audit:
 
     @cached_property
     def cells(self) -> pd.DataFrame:
-        """Each cell as the log spells it, by its id, with the context in its one true spelling."""
-        contexts = c.contexts(self.config)
-        distinct = self.counts.select(c.CELL, c.POSITION, *contexts).distinct()
-        cells = distinct.limit(MAX_CELLS + 1).toPandas()
-        values = dict(zip(self.config.context, cells[contexts].nunique(), strict=True))
-        refuse_wide_contexts(values)
-        if len(cells) > MAX_CELLS:
-            raise DataError(
-                f"curve.context: positions and {values} values make more than {MAX_CELLS:,} "
-                "cells. Drop or group a column, or lower curve.max_position."
-            )
-        for column in contexts:
-            cells[column] = normalize(cells[column])
-        return cells.drop_duplicates(c.CELL).set_index(c.CELL)
+        return collect_cells(self.counts, self.config)
 
     def usable(self, since: int | None, as_of: int) -> pd.DataFrame:
         ledger = self.ledger
@@ -84,10 +62,3 @@ class Audit:
                 reason = reasons.SETTLED
             counts[reason] += int(rows)
         return +counts
-
-
-def normalize(values: "pd.Series[str]") -> "pd.Series[str]":
-    """'Mobile ' and 'mobile' are one context. A null is the empty text until it is published."""
-    return (
-        values.astype(object).fillna("").astype(str).str.normalize("NFKC").str.strip().str.lower()
-    )

@@ -13,14 +13,12 @@ from coec_spark.config import Config
 from coec_spark.errors import DataError, raise_faults, suggest
 from coec_spark.logs import reasons, shapes
 from coec_spark.logs.attribution import EVENT_DAY, TYPE, attribute
+from coec_spark.logs.cells import glance_at_contexts
 from coec_spark.logs.duplicates import mark_duplicates
 from coec_spark.logs.lookups import Joined, join_lookup, wanted_columns
 from coec_spark.logs.rows import Rows
 from coec_spark.logs.tally import USED, Tally
 from coec_spark.spark import materialize, union
-
-MAX_CONTEXT_VALUES = 10_000
-_GLANCE = 100_000  # rows looked at to refuse an id used as a context, before any heavy work
 
 
 @dataclass(frozen=True)
@@ -69,11 +67,11 @@ def clean(logs: Logs, config: Config, since: int | None, timeless_day: str) -> C
     raise_faults(faults)
 
     lookups = [_checked(joined, config) for joined in joins if joined]
-    impressions = shapes.finish(rows, config, c.DAY)
-    facts = _skip_days(impressions.drop(c.ROW), config)
+    impressions = _skip_days(shapes.finish(rows, config, c.DAY), config)
+    facts = impressions.drop(c.ROW)
     if rows.is_text or lookups:  # too costly to do again for each pass
         facts = materialize(facts)
-    _refuse_wide_contexts(facts, config)
+    glance_at_contexts(facts, config)
     facts = mark_duplicates(facts)
     types = [found.type for label in config.curve.context if (found := rows.find(label))]
     events = {name: _events(stream, config) for name, stream in streams.items()}
@@ -152,20 +150,3 @@ def _skip_days(facts: DataFrame, config: Config) -> DataFrame:
         return facts
     skipped = f"{c.DAY} in ({', '.join(map(str, config.skip_days))})"
     return facts.withColumn(c.REASON, F.expr(f"if({skipped}, '{reasons.SKIPPED_DAY}', {c.REASON})"))
-
-
-def _refuse_wide_contexts(facts: DataFrame, config: Config) -> None:
-    if columns := c.contexts(config)[: len(config.curve.context)]:
-        glance = facts.select(*columns, c.REASON).limit(_GLANCE).where(f"{c.REASON} is null")
-        refuse_wide_contexts(
-            dict(zip(config.curve.context, glance.toPandas()[columns].nunique(), strict=True))
-        )
-
-
-def refuse_wide_contexts(values: Mapping[str, int]) -> None:
-    for label, count in values.items():
-        if count > MAX_CONTEXT_VALUES:
-            raise DataError(
-                f"curve.context: {label!r} has more than {MAX_CONTEXT_VALUES:,} values. A context "
-                "is a kind of page or visitor: group its values under `columns`, or make it a key."
-            )

@@ -7,7 +7,7 @@ from coec_spark import columns as c
 from coec_spark.config import Config
 from coec_spark.config.sections import Source
 from coec_spark.errors import ConfigError, raise_faults
-from coec_spark.logs.audit import MAX_CELLS, normalize
+from coec_spark.logs.cells import MAX_CELLS, normalize
 from coec_spark.logs.read import read_source
 from coec_spark.logs.rows import Rows
 

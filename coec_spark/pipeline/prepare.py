@@ -11,7 +11,8 @@ from coec_spark.config.sections import ACTIVITY
 from coec_spark.days import to_date, today
 from coec_spark.errors import DataError
 from coec_spark.features.activity import user_history, with_activity
-from coec_spark.logs.audit import Audit, cell_id
+from coec_spark.logs.audit import Audit
+from coec_spark.logs.cells import cell_id
 from coec_spark.logs.clean import Logs, clean, tally_events, unmatched_events
 from coec_spark.logs.tally import Tally
 from coec_spark.pipeline.state import State

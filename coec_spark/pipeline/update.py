@@ -52,13 +52,15 @@ def run(
 
 
 def update_day(config: Config, state: State | None, as_of: int | None) -> int:
-    latest = state.day if state and config.timed else 0
-    if as_of is not None and as_of < latest:
+    """Today; or tomorrow, if a run has already counted a part of today."""
+    now, latest = today(config.timezone), state.day if state and config.timed else 0
+    as_of = as_of or now + (latest == now + 1)
+    if as_of < latest:
         raise ConfigError(
             f"as_of {to_date(as_of)} is before the last update, {to_date(latest)}. Sums only go "
             "forward: use `coec run --as-of` for an earlier day, or `coec update --rebuild`."
         )
-    return as_of or max(today(config.timezone), latest)
+    return as_of
 
 
 def update(logs: Logs, config: Config, state: State | None, as_of: int | None) -> Result:

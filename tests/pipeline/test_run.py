@@ -107,6 +107,15 @@ def test_learning_ignores_partitioning_and_the_currency(spark):
         assert sums["expected"] == pytest.approx(sums["actual"], rel=1e-9)
 
 
+def test_positions_may_count_from_0_or_from_1(spark):
+    log = frame(spark, random_log(8))
+    from_1, from_0 = (
+        coec.run(log, learning(impressions={"columns": {"position": f"position - {less}"}}))
+        for less in (0, 1)
+    )
+    assert_same(by_key(from_0.features["item"], "item"), by_key(from_1.features["item"], "item"))
+
+
 def test_a_fitted_model_gives_what_run_gives(spark):
     log, chosen = frame(spark, random_log(4)), learning()
     model = coec.fit(log, chosen, on(8))

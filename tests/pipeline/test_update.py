@@ -1,5 +1,6 @@
 import random
-from datetime import timedelta
+from dataclasses import replace
+from datetime import date, timedelta
 
 import pytest
 
@@ -20,9 +21,9 @@ def ripeness(rows, as_of, window):
     return shares
 
 
-def test_thirty_days_of_updates_match_the_oracle(spark):
+def test_thirty_updates_match_the_oracle(spark):
     """With gaps, repeats, late rows, delayed events, refits, and retention."""
-    rng, rows = random.Random(0), random_log(0, days=36, pages=20)
+    rng, rows = random.Random(0), random_log(0, days=42, pages=20)
     for row in rows:
         row["arrives"] = oracle.day_of(row) + timedelta(rng.choice([1, 1, 1, 1, 2, 3]))
         row["ordered"] = (
@@ -53,7 +54,7 @@ def test_thirty_days_of_updates_match_the_oracle(spark):
         return rates, ripe
 
     models, state = {}, None
-    for day in [6, 7, 8, 8, 9, 10, 11, 12, 13, 14, 22, 23, 24, 25, 26, 26, 28, 30, 31, 32, 35, 36]:
+    for day in sorted([*range(6, 15), 8, *range(22, 33), 26, *range(35, 43)]):
         as_of = on(day)
         arrived = [row for row in rows if row["arrives"] <= as_of]
         kept = [row for row in arrived if row["ts"] >= at(day - 13)]
@@ -163,6 +164,12 @@ def test_a_new_key_is_filled_from_what_the_log_still_holds(spark, state):
 def test_a_change_of_meaning_is_refused(spark, state, change, setting):
     with pytest.raises(coec.ConfigError, match=f"^{setting}: .*--rebuild"):
         coec.update(frame(spark, ROWS), config(**NEVER | change), state, on(11))
+
+
+def test_a_date_in_the_future_cannot_silence_later_updates(spark, state):
+    ahead = replace(state, as_of=date(2250, 1, 1))
+    with pytest.raises(coec.ConfigError, match="before the last update, 2250"):
+        coec.update(frame(spark, ROWS), config(**NEVER), ahead)
 
 
 def test_going_back_in_time_is_refused(spark, state):

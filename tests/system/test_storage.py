@@ -80,7 +80,10 @@ def test_catalog_tables(shop, tmp_path, form):
             conf={} if form == "parquet" else conf,
         )
     totals, curves, defaults = sql(
-        "select as_of, sum(click_actual_all), count(click_coec_all) from features.features_item group by 1 order by 1",
+        (
+            "select as_of, sum(click_actual_all), count(click_coec_all) from "
+            "features.features_item group by 1 order by 1"
+        ),
         "select distinct as_of from features.curve",
         "select count(distinct as_of) from features.defaults",
     )
