@@ -149,5 +149,5 @@ def _with_fixed_rates(curve: pd.DataFrame, fixed: pd.DataFrame) -> pd.DataFrame:
     if given.empty:
         return curve
     cell = list(given.columns.drop("rate"))
-    merged = given.merge(curve.drop(columns="rate"), "left", cell, sort=True)
+    merged: pd.DataFrame = given.merge(curve.drop(columns="rate"), "left", cell, sort=True)
     return merged.fillna(0).reindex(columns=curve.columns)

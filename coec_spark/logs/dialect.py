@@ -23,6 +23,7 @@ class Dialect:
     separator: str
     names: tuple[str, ...]
     squeezed_non_data: frozenset[str]  # the header, rows above it, and an empty row
+    newline: str
     padded: bool  # a space follows each separator
     decimal_comma: bool
 
@@ -44,7 +45,9 @@ def describe(
     """The header is the first row that holds the most of the `known` names."""
 
     def rows(separator: str, limit: int | None = None) -> list[list[str]]:
-        reader = csv.reader(io.StringIO(head), delimiter=separator[0], skipinitialspace=True)
+        reader = csv.reader(
+            io.StringIO(head, newline=None), delimiter=separator[0], skipinitialspace=True
+        )
         try:
             return [row for row in islice(reader, limit) if "".join(row).strip()]
         except csv.Error as error:
@@ -81,6 +84,7 @@ def describe(
         separator,
         tuple(names),
         frozenset("".join(row[: len(names)]).replace(" ", "") for row in [[], *not_data]),
+        newline="\r" if "\r" in head and "\n" not in head else "\n",
         padded=has_header and len(header) > 1 and f"{separator} ".join(header) in head,
         decimal_comma=any(map(_DECIMAL_COMMA.fullmatch, cells))
         and not any(map(_DECIMAL_POINT.fullmatch, cells)),

@@ -72,11 +72,16 @@ def _text(
             "encoding": source.text_encoding,
             "escape": '"',
             "multiLine": True,
+            "lineSep": dialect.newline,  # or Spark takes the first line's end for every line's
             "ignoreLeadingWhiteSpace": dialect.padded,
         }
         schema = ", ".join(f"{sql.name(name)} string" for name in (*dialect.names, c.MALFORMED))
         reader = spark.read.format("csv").schema(schema)
-        return _load(reader, files, options | source.options | {"header": False})
+        frame = _load(reader, files, options | source.options | {"header": False})
+        last = sql.name(dialect.names[-1])
+        return frame.withColumn(
+            dialect.names[-1], F.expr(f"nullif(trim(trailing '\\r' from {last}), '')")
+        )
     encoded = {"encoding": source.text_encoding, "lineSep": "\n"}
     options = {} if source.text_encoding == "utf-8" else dict(encoded)
     frame = _load(spark.read.format("json"), files, options | source.options)
@@ -108,7 +113,9 @@ def _only_data(frame: DataFrame, dialect: Dialect) -> DataFrame:
     separator = re.escape(dialect.separator).replace("\\\t", "\t")
     whole_row = sql.text(rf"\n([^\n{separator}]*{separator}){{{max(len(dialect.names) - 1, 2)}}}")
     swallowed = f"if(instr({joined}, '\\n') > 0 and {joined} rlike {whole_row}, {joined}, null)"
-    is_data = f"replace(replace({joined}, ' ', ''), '\ufeff', '') not in ({not_data})"
+    is_data = (
+        f"replace(replace(replace({joined}, ' ', ''), '\ufeff', ''), '\\r', '') not in ({not_data})"
+    )
     return frame.where(is_data).withColumns(
         {
             c.MALFORMED: F.expr(f"coalesce({c.MALFORMED}, {swallowed})"),

@@ -17,7 +17,9 @@ MAX_VERIFIED_BYTES = 1 << 30
 def _opened(file: File, encoding: str) -> Iterator[TextIO]:
     codec = "utf-8-sig" if encoding == "utf-8" else encoding
     try:
-        with file.system.open(file.path, "rt", compression="infer", encoding=codec) as stream:
+        with file.system.open(
+            file.path, "rt", compression="infer", encoding=codec, newline=""
+        ) as stream:
             yield stream
     except UnicodeDecodeError as error:
         near = error.object[max(error.start - 20, 0) : error.end + 20]

@@ -46,6 +46,8 @@ def with_separator(separator):
 SAVED = {
     "plain": PLAIN,
     "bom and crlf": "\ufeff" + PLAIN.replace("\n", "\r\n"),
+    "mixed line ends": PLAIN.replace("\n", "\r\n", 2) + "\r\n",
+    "quoted crlf": PLAIN.replace("1234.5", '"1234.5"').replace("\n", "\r\n"),
     "cr": PLAIN.replace("\n", "\r"),
     "tabs": with_separator("\t"),
     "pipes": with_separator("|"),
@@ -98,6 +100,11 @@ def test_files_merge_by_name_wherever_they_lie(facts):
         "_SUCCESS": "",
     }
     assert facts(files) == WANTED
+
+
+def test_a_key_in_the_last_column_keeps_no_carriage_return(facts):
+    lines = ["ts,position,click,revenue,item", "2026-03-04,1,1,1234.5,007", '2026-03-05,2,0,,"7"']
+    assert facts({"log.csv": "\r\n".join([*lines, ""])}) == WANTED[:2]
 
 
 def test_a_quoted_line_break_stays_in_its_cell(facts):
