@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from tempfile import TemporaryFile
 from typing import Any
 
+from pyspark import SparkContext
 from rich.console import Console
 from rich.progress import Progress, ProgressColumn, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
@@ -19,9 +20,8 @@ class _Tasks(ProgressColumn):
     max_refresh = 0.5
 
     def render(self, task: Any) -> Text:
-        from pyspark import SparkContext
-
-        if (context := SparkContext._active_spark_context) is None:
+        context = SparkContext._active_spark_context
+        if context is None or getattr(context, "_jsc", None) is None:  # Connect, or still starting
             return Text()
         tracker = context.statusTracker()
         stages = list(filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds())))
