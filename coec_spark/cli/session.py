@@ -106,7 +106,7 @@ def _site_defaults() -> dict[str, str]:
     folder = os.environ.get("SPARK_CONF_DIR") or Path(os.environ.get("SPARK_HOME", "/"), "conf")
     file = Path(folder, "spark-defaults.conf")
     text = file.read_text(encoding="utf-8") if file.is_file() else ""
-    return dict(re.findall(r"(?m)^\s*(spark\.[^\s=]+)[\s=]+(\S.*?)\s*$", text))
+    return dict(re.findall(r"(?m)^\s*(spark\.[^\s=]+)[ \t=]+(\S.*?)\s*$", text))
 
 
 def _local_mode(own_memory: bool) -> dict[str, str]:

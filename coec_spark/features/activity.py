@@ -20,9 +20,8 @@ def user_history(
     facts: DataFrame, config: Config, stored: DataFrame | None, first: int | None
 ) -> DataFrame:
     """Each user's totals by day: those stored for settled days, and the log's from `first` on."""
-    acted = f"if({c.actual(next(iter(config.actions)))} > 0, 1e0, 0e0)"
-    if next(iter(config.actions.values())).kind == "binary":
-        acted = c.actual(next(iter(config.actions)))
+    name, action = next(iter(config.actions.items()))
+    acted = f"if({c.actual(name)} > 0, 1e0, 0e0)" if action.kind == "amount" else c.actual(name)
     rows = facts.where(f"{c.REASON} is null and {c.USER} is not null and {c.DAY} >= {first or 0}")
     fresh = total(
         rows.selectExpr(*_HISTORY, c.SHOWN, f"{acted} {_ACTED}"), _HISTORY, [c.SHOWN, _ACTED]

@@ -1,6 +1,7 @@
 """What is known of a key besides its own actions. The prior's mean is learnt from these."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 
 from pyspark.sql import DataFrame
 
@@ -35,9 +36,8 @@ def hints_of(config: Config, key: str, action: str, half_life: str) -> list[str]
 
 
 def evidence_columns(config: Config, key: str) -> list[str]:
-    return names_of(config) + (
-        list(_sibling_hints(config, lambda _: "")) if borrows(config, key) else []
-    )
+    hints = _sibling_hints(config, lambda _: "") if borrows(config, key) else {}
+    return [*names_of(config), *hints]
 
 
 def evidence(
@@ -45,18 +45,17 @@ def evidence(
 ) -> DataFrame:
     """One row for each value of the key (and of `by`): its sums and the hints from its parent."""
     own, names, rows = [*c.keys(config.keys[key].columns), *by], names_of(config), sums[key]
-    hints = {}
+    hints: dict[str, str] = {}
     if (parent := config.keys[key].parent) and borrows(config, key):
         shared = [*c.keys(config.keys[parent].columns), *by]
         family = sums[parent]
         if config.grain(parent) != config.keys[parent].columns:
             family = total(family, shared, names)
         family = family.selectExpr(*shared, *(f"{name} as {_PARENT}{name}" for name in names))
-        formulas = _sibling_hints(config, pick)
+        hints = _sibling_hints(config, pick)
         rows = rows.join(family, shared, "left").selectExpr(
-            *own, *names, *(f"coalesce({hint}, 0e0) as {name}" for name, hint in formulas.items())
+            *own, *names, *(f"coalesce({hint}, 0e0) as {name}" for name, hint in hints.items())
         )
-        hints = dict.fromkeys(formulas)
     if config.grain(key) == config.keys[key].columns:
         return rows
     # A key seen under several parents hears from each by its share of the impressions.
@@ -74,17 +73,19 @@ def _siblings(column: str, half_life: str) -> str:
 
 def _sibling_hints(config: Config, pick: Pick) -> dict[str, str]:
     """The parent less the key's own counts, which would otherwise vouch for themselves."""
-    hints = {}
-    for half_life in config.half_lives:
 
-        def others(column: str, half_life: str = half_life) -> str:
-            return f"({_PARENT}{decayed(column, half_life)} - {decayed(column, half_life)})"
+    def others(column: str, half_life: str) -> str:
+        return f"({_PARENT}{decayed(column, half_life)} - {decayed(column, half_life)})"
 
-        hints[_siblings(PLACED, half_life)] = (
-            f"{others(PLACED)} / ({others(WEIGHT)} + {_SIBLING_SMOOTHING})"
-        )
-        for action in config.actions:
-            k = pick(lambda model, a=action: _SIBLING_SMOOTHING * model.dispersion[a])  # type: ignore[misc]
-            ratio = f"({others(c.actual(action))} + {k}) / ({others(c.expected(action))} + {k})"
-            hints[_siblings(c.actual(action), half_life)] = f"ln({ratio})"
-    return hints
+    def placement(half_life: str) -> str:
+        return f"{others(PLACED, half_life)} / ({others(WEIGHT, half_life)} + {_SIBLING_SMOOTHING})"
+
+    def log_ratio(action: str, half_life: str) -> str:
+        k = pick(lambda model: _SIBLING_SMOOTHING * model.dispersion[action])
+        actual, expected = (others(name(action), half_life) for name in (c.actual, c.expected))
+        return f"ln(({actual} + {k}) / ({expected} + {k}))"
+
+    return {_siblings(PLACED, h): placement(h) for h in config.half_lives} | {
+        _siblings(c.actual(action), h): log_ratio(action, h)
+        for action, h in product(config.actions, config.half_lives)
+    }

@@ -129,6 +129,9 @@ def _stats(
     def prior(model: Model) -> Prior:
         return model.prior(config, key, action, half_life)
 
+    def weight(index: int) -> str:
+        return pick(lambda model: prior(model).weights[index])
+
     def pseudo_impressions(model: Model) -> float:
         k = prior(model).rate_smoothing if fixed is None else fixed
         return k / (model.mean_rate[action] or 1)
@@ -138,10 +141,7 @@ def _stats(
     shape, mean = f"_shape_{action}_{half_life}", f"_mean_{action}_{half_life}"
     if config.scores:
         hints = ["1e0", *hints_of(config, key, action, half_life)]
-        terms = (
-            f"{pick(lambda model, n=n: prior(model).weights[n])} * {hint}"  # type: ignore[misc]
-            for n, hint in enumerate(hints)
-        )
+        terms = (f"{weight(index)} * {hint}" for index, hint in enumerate(hints))
         strength = pick(lambda model: prior(model).shape)
         trust = f"{_scale(half_life)} / {pick(lambda model: model.dispersion[action])}"
         steps[shape] = f"({strength} + {actual} * {trust})"

@@ -23,20 +23,13 @@ class Joined:
     where: str
     rows: DataFrame
     versions: DataFrame
-    identity: list[str]
+    identity: list[str]  # the first columns of `versions`
     labels: list[str]
 
     def refuse_conflicts(self) -> None:
         repeated = self.versions.groupBy(self.identity).count().where("count > 1").limit(1)
         if found := self.versions.join(repeated, self.identity, "left_semi").head(2):
-            columns = [
-                *self.identity,
-                *(n for n in self.versions.columns if n not in self.identity),
-            ]
-            first, second = (
-                dict(zip(self.labels, (row[name] for name in columns), strict=True))
-                for row in found
-            )
+            first, second = (dict(zip(self.labels, row, strict=True)) for row in found)
             raise DataError(
                 f"{self.where}: two rows match the same impression but disagree: {first} and "
                 f"{second}. Set its timestamp to take the latest, id to take the earliest, or "
