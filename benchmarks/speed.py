@@ -84,6 +84,18 @@ def run():
     ours("`run`, defaults, Sail", "run", DEFAULTS, log, *SAIL, against=duck)
 
 
+def api():
+    """`coec.run` in a session with the baseline's settings, then a write of each table."""
+    code = f"""
+from pyspark.sql import SparkSession
+import coec_spark as coec
+spark = SparkSession.builder.config("spark.driver.memory", "8g").getOrCreate()
+result = coec.run(spark.read.parquet("{flat(ROOT, 30)}"), coec.Config(**{SAME_WORK}))
+for key, table in result.features.items():
+    table.write.mode("overwrite").parquet(f"{OUT}/api/{{key}}")"""
+    measure("`coec.run`, the same work", sys.executable, "-c", code)
+
+
 def streams():
     flat_log = ours("`run`, flat", "run", SAME_WORK, flat(ROOT, 30))
     baseline("textbook job, DuckDB", "duckdb", flat(ROOT, 30), date_of(30))
@@ -110,51 +122,23 @@ def streams():
 
 
 def update():
-    """The model is a day older than the baseline's, so only the counts can be compared."""
-    log, as_of = flat(ROOT, 91), date_of(91)
+    """The model is older than the baseline's, so only the counts can be compared."""
+
+    def daily(label, settings, days, *options, against=None):
+        log = flat(ROOT, days)
+        for day in (days - 2, days - 1):
+            earlier = ("--as-of", date_of(day), *SAIL)
+            ours("(an earlier update)", "update", settings, log, *earlier, fresh=day == days - 2)
+        last = ("--as-of", date_of(days), *options)
+        ours(label, "update", settings, log, *last, against=against, fresh=False)
+
     for engine, options in (("spark", ()), ("duckdb", SAIL)):
-        recompute = baseline(f"textbook recompute of 91 days, {engine}", engine, log, as_of)
-        name = ", Sail" * bool(options)
+        recompute = baseline(f"textbook recompute, {engine}", engine, flat(ROOT, 91), date_of(91))
         for work, settings in (("the same work", SAME_WORK), ("defaults", DEFAULTS)):
-            ours(
-                "(the first 90 days, on Sail)",
-                "update",
-                settings,
-                log,
-                "--as-of",
-                date_of(90),
-                *SAIL,
-            )
-            ours(
-                f"`update`, {work}{name}",
-                "update",
-                settings,
-                log,
-                "--as-of",
-                as_of,
-                *options,
-                against=recompute,
-                fresh=False,
-            )
-            check(as_of, ("impressions", "actual"))
-    ours(
-        "(the first 30 days, on Sail)",
-        "update",
-        SAME_WORK,
-        flat(ROOT, 31),
-        "--as-of",
-        date_of(30),
-        *SAIL,
-    )
-    ours(
-        "`update` after 30 days, the same work",
-        "update",
-        SAME_WORK,
-        flat(ROOT, 31),
-        "--as-of",
-        date_of(31),
-        fresh=False,
-    )
+            label = f"`update`, {work}" + ", Sail" * bool(options)
+            daily(label, settings, 91, *options, against=recompute)
+            check(date_of(91), ("impressions", "actual"))
+    daily("`update` after 30 days, the same work", SAME_WORK, 31)
 
 
 def scale():
@@ -237,7 +221,7 @@ def commands():
 
 
 if __name__ == "__main__":
-    parts = [run, update, streams, shapes, scale, training, year, commands]
+    parts = [run, api, update, streams, shapes, scale, training, year, commands]
     parser = argparse.ArgumentParser()
     parser.add_argument(
         "parts",

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 SAIL_SCRATCH = "spark.coec.sail.scratch"  # set by the command that starts Sail
 TIMEZONE = "spark.sql.session.timeZone"
+FIRST_LEVEL_MAP = "spark.sql.codegen.aggregate.map.twolevel.enabled"
 MAX_BROADCAST_HASHES = 5_000_000
 
 T = TypeVar("T")
@@ -24,12 +25,13 @@ U = TypeVar("U")
 
 @contextmanager
 def settled(spark: SparkSession, timezone: str) -> Iterator[None]:
-    """Pins the settings that a result could depend on, and puts the caller's back afterwards."""
+    """Pins the settings that a result or its cost depends on, then puts the caller's back."""
     wanted = {
         TIMEZONE: timezone,
         "spark.sql.ansi.enabled": "false",
         "spark.sql.legacy.timeParserPolicy": "CORRECTED",
         "spark.sql.execution.arrow.pyspark.enabled": "true",
+        FIRST_LEVEL_MAP: "false",  # it only slows an aggregation by millions of keys
     }
     with overridden(spark, wanted):
         yield

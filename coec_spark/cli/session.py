@@ -19,8 +19,6 @@ from coec_spark.errors import CoecError
 from coec_spark.spark import SAIL_SCRATCH, overridden
 
 _EVERYWHERE = {
-    # The first-level map only slows an aggregation by millions of keys.
-    "spark.sql.codegen.aggregate.map.twolevel.enabled": "false",
     "spark.sql.codegen.hugeMethodLimit": "8000",  # the JVM never compiles a longer method
     "spark.sql.autoBroadcastJoinThreshold": "64m",
     "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold": "64m",

@@ -112,10 +112,17 @@ def rolled_up(rows: DataFrame, config: Config, key: str) -> DataFrame:
     return total(rows, c.keys(config.grain(key)), names_of(config))
 
 
-def null_keys(fine: DataFrame, config: Config) -> dict[str, int]:
-    """The impressions that each key's table leaves out."""
-    counts = (
+def census(fine: DataFrame, config: Config) -> tuple[dict[str, int], bool]:
+    """The impressions that each key's table leaves out, and whether the finest sums are compact.
+
+    They are if the widest key nearly determines the other columns, as an item does its brand.
+    """
+    left_out = (
         f"coalesce(sum(if({has_key(fine, key.columns)}, 0e0, {c.SHOWN})), 0e0)"
         for key in config.keys.values()
     )
-    return dict(zip(config.keys, map(round, fine.selectExpr(*counts).collect()[0]), strict=True))
+    grains = [c.keys(config.grain(key)) for key in config.keys]
+    widest = sql.fingerprint(sorted(grains, key=len)[-1])
+    compact = f"count_if({SETTLED}) <= 1.5 * approx_count_distinct({widest})"
+    *counts, is_compact = fine.selectExpr(*left_out, compact).collect()[0]
+    return dict(zip(config.keys, map(round, counts), strict=True)), bool(is_compact)

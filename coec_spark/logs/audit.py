@@ -13,7 +13,7 @@ from coec_spark.config import Config
 from coec_spark.logs import reasons
 from coec_spark.logs.cells import cell_id, collect_cells
 from coec_spark.logs.tally import USED
-from coec_spark.spark import aggregate, materialize, overridden, total
+from coec_spark.spark import FIRST_LEVEL_MAP, aggregate, materialize, overridden, total
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,7 @@ class Audit:
         rows = f"count({c.ROWS if c.ROWS in facts.columns else 1}) as {c.ROWS}"
         by = [c.DAY, c.KNOWN, c.REASON, c.RANDOMIZED, c.POSITION, *c.contexts(config)]
         sums = [rows, *(f"sum({value}) as {value}" for value in values)]
-        few_groups = {"spark.sql.codegen.aggregate.map.twolevel.enabled": "true"}
-        with overridden(facts.sparkSession, few_groups):
+        with overridden(facts.sparkSession, {FIRST_LEVEL_MAP: "true"}):  # the groups are few
             counts = materialize(aggregate(facts, by, sums))
         ledger = total(counts, by[:3], [c.ROWS, *values]).toPandas()
         ledger = ledger.fillna({c.REASON: USED, c.DAY: 0, c.KNOWN: 0})

@@ -23,7 +23,7 @@ _READING = {"path", "table", "format", "options", "encoding", "decimal", "time_f
 class State:
     as_of: date
     settled_before: int
-    sums: dict[str, DataFrame]  # of the settled days, by key, weighted as at `as_of`
+    sums: dict[str, DataFrame]  # settled, as at `as_of`; by each key's grain or a finer one
     users: DataFrame | None
     models: tuple[Model, ...]
     days: Days
@@ -38,7 +38,8 @@ class State:
 
     def days_missing_from(self, days: Days, config: Config) -> list[int]:
         """Counted days that a log no longer holds, or holds only a part of."""
-        kept = 1 - config.quality.max_lost
+        comparable = not _changes(self.meaning, meaning_of(config))  # a new `where` is no loss
+        kept = 1 - config.quality.max_lost if comparable else 0
         return [
             day
             for day, counts in sorted(self.days.items())

@@ -75,14 +75,15 @@ def update(logs: Logs, config: Config, state: State | None, as_of: int | None) -
     with stage("Refitting the model"):
         due = refit_days(config, state.models[0].day, state.day, as_of)
         models = [*state.models, *refit(log, due)]
-    settled = {key: sums.aged(rows, config, as_of - state.day) for key, rows in state.sums.items()}
+    carried = {key: sums.aged(rows, config, as_of - state.day) for key, rows in state.sums.items()}
     gone = []
     if new_keys := state.new_keys(config):
         with stage("Filling new keys"):
             whole = prepare(logs, config, as_of, may_be_empty=True)
             fine = count(whole, models, None, as_of, state.settled_before).where(sums.SETTLED)
-            settled |= {k: sums.for_key(fine, config, k, sums.names_of(config)) for k in new_keys}
+            carried |= dict.fromkeys(new_keys, fine)
             gone = state.days_missing_from(whole.audit.days(None, as_of), config)
+    settled = {k: sums.for_key(carried[k], config, k, sums.names_of(config)) for k in config.keys}
     result = _advance(log, models, state, settled, stage)
     summary.add_changes(result.summary, state, log.audit.days(None, as_of), result.model, as_of)
     if gone:
@@ -121,18 +122,24 @@ def _advance(
         fresh = sums.by_key(fine, config)
         whole = {key: with_settled(key, rows) for key, rows in fresh.items()}
         weighed, model = weigh(whole, config, models[-1])
-        features, served, null_keys = at_once(
+        features, served, (null_keys, compact) = at_once(
             lambda: {key: feature_table(weighed[key], config, key, model) for key in config.keys},
             lambda: defaults(fine.sparkSession, config, model),
-            lambda: sums.null_keys(fine, config),
+            lambda: sums.census(fine, config),
         )
     told |= summary.of_counts(outcomes, null_keys, model, list(config.actions))
-    closed = {key: with_settled(key, rows.where(sums.SETTLED)) for key, rows in fresh.items()}
+    if compact and state is None:  # one table serves every key, until an update rolls it up
+        closed = dict.fromkeys(config.keys, fine.where(sums.SETTLED).drop(sums.SETTLED))
+    else:
+        closed = {
+            key: sums.rolled_up(with_settled(key, rows.where(sums.SETTLED)), config, key)
+            for key, rows in fresh.items()
+        }
     horizon = min(as_of - int(in_days(config.curve.window)), settled_before - WATCHED_DAYS)
     carried = State(
         to_date(as_of),
         settled_before,
-        {key: sums.rolled_up(rows, config, key) for key, rows in closed.items()},
+        closed,
         log.users and settled_history(log.users, settled_before, horizon),
         (*models[:-1], model),
         days,

@@ -28,7 +28,8 @@ def check(spark: SparkSession, config: Config) -> Summary:
     with Stages()("Checking the log"):
         if config.curve.method == "fixed":
             read_fixed_curve(spark, config)
-        return prepare(read_logs(spark, config), config, None).summary()
+        log = prepare(read_logs(spark, config), config, None)
+        return log.summary() | {"cells": len(log.audit.cells.drop_duplicates())}
 
 
 def curve(spark: SparkSession, config: Config, as_of: int | None) -> Summary:
@@ -81,11 +82,7 @@ def update(
                     "days to the log, or add --forget to drop them."
                 )
             result.summary["warnings"].append(f"dropped {spans(lost)}, as the log lacks them")
-        if (
-            state
-            and publisher.commits.last.settings == publisher.settings
-            and _same(state, result.state)
-        ):
+        if state and publisher.is_current(state.as_of) and _same(state, result.state):
             return result.summary | {"output": config.output.path, "unchanged": True}
         new_models = len(result.state.models) - (len(state.models) if state else 0)
         return _publish(publisher, result, new_models, with_state=True)

@@ -59,6 +59,13 @@ class Publisher:
         run = self.commits.last.state
         return states.read(self.spark, self.store, self.commits.folder(run)) if run else None
 
+    def is_current(self, as_of: date) -> bool:
+        """Whether the last commit had this config, and its snapshots of the date still stand."""
+        last = self.commits.last
+        dated = (folder for folder in last.snapshots if folder.endswith(str(as_of)))
+        standing = all(self.store.files.exists(self.store.path(f, s.SUCCESS)) for f in dated)
+        return last.settings == self.settings and standing
+
     def model_for(self, day: int) -> Model:
         folder = snapshot(s.CURVE, self.store.newest(s.CURVE, to_date(day)))
         return Model.from_json(self.store.read_json(folder, s.MODEL_FILE))

@@ -15,8 +15,14 @@ _FILE, _USERS = "state.json", "users"
 
 def frames(state: State) -> dict[str, DataFrame]:
     """By the folder that each is written to."""
-    sums = {f"sums/{key}": frame for key, frame in state.sums.items()}
+    sums = {folder: state.sums[key] for key, folder in _folders(state).items()}
     return sums if state.users is None else sums | {_USERS: state.users}
+
+
+def _folders(state: State) -> dict[str, str]:
+    """Keys that share a table share its folder."""
+    owners = {id(frame): key for key, frame in state.sums.items()}
+    return {key: f"sums/{owners[id(frame)]}" for key, frame in state.sums.items()}
 
 
 def _ddl(frame: DataFrame) -> str:
@@ -29,6 +35,7 @@ def write_description(store: Snapshots, folder: str, state: State) -> None:
         "as_of": state.as_of.isoformat(),
         "settled_before": state.settled_before,
         "schemas": {name: _ddl(frame) for name, frame in frames(state).items()},
+        "sums": _folders(state),
         "models": [model.to_json() for model in state.models],
         "days": state.days,
         "meaning": state.meaning,
@@ -42,12 +49,11 @@ def read(spark: SparkSession, store: Snapshots, folder: str) -> State:
         name: spark.read.schema(schema).parquet(literal(store.uri(folder, name)))
         for name, schema in stored["schemas"].items()
     }
-    users = tables.pop(_USERS, None)
     return State(
         date.fromisoformat(stored["as_of"]),
         stored["settled_before"],
-        {name.removeprefix("sums/"): frame for name, frame in tables.items()},
-        users,
+        {key: tables[name] for key, name in stored["sums"].items()},
+        tables.get(_USERS),
         tuple(map(Model.from_json, stored["models"])),
         {int(day): counts for day, counts in stored["days"].items()},
         stored["meaning"],

@@ -97,6 +97,27 @@ def test_updates_keep_what_retention_deletes_and_leave_no_debris(cli, shop):
     assert shown(folder, 12) == 9 * 40
 
 
+def test_a_rebuild_under_a_new_filter_is_no_loss_and_a_repeat_restores_a_snapshot(cli, shop):
+    assert cli("update", shop, "--as-of", on(8)).status == 0
+    narrower = write_config(shop.parent, **DAILY, impressions={"where": "position < 3"})
+    assert cli("update", narrower, "--as-of", on(8), "--rebuild").status == 0
+    shutil.rmtree(shop.parent / "out/features")
+    assert cli("update", narrower, "--as-of", on(8)).status == 0
+    assert shown(shop.parent, 8) == 8 * 20
+
+
+@pytest.mark.parametrize(("other", "tables"), [("brand", 1), ("user", 2)])
+def test_keys_share_stored_sums_only_where_that_is_compact(cli, shop, other, tables):
+    keys = {"item": {"columns": ["item"]}, other: {"columns": [other]}}
+    config, out = write_config(shop.parent, update={"late": "2d"}, keys=keys), shop.parent / "out"
+    assert cli("run", config, "--as-of", on(8)).status == 0
+    assert len(list(out.glob("_state/*/sums/*"))) == tables
+    assert cli("update", config, "--as-of", on(9)).status == 0
+    for key in keys:
+        rows = read(out / f"features/{key}/as_of={on(9)}")
+        assert sum(row["impressions_all"] for row in rows) == 9 * 40
+
+
 def test_an_update_does_not_open_old_days(cli, tmp_path):
     write_days(tmp_path / "log", random_log(0, days=14, pages=5))
     shop = write_config(tmp_path, update={"late": "1d"})

@@ -57,7 +57,7 @@ def test_sigkill_loses_nothing_and_counts_nothing_twice(shop, last_day):
         process = start(shop)
         if kill % 2:  # while Spark writes
             wait_for("_state/run-*", out, process)
-            time.sleep(0.1 * kill)
+            time.sleep(0.4 * kill / KILLS)
         else:  # in the milliseconds after the commit
             wait_for("_state/commit-*", out, process)
             time.sleep(0.0003 * kill)
