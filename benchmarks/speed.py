@@ -179,7 +179,9 @@ def year():
     small = workloads.World(days=365, pages=10_000, queries=10_000, items=20_000)
     if not (log := ROOT / "year").exists():
         workloads.Shop(small, workloads.SEED).write(log)
-        duckdb.sql(f"copy (from '{log}/*/*' where hash(request_id) % 10 = 0) to '{log}.parquet'")
+        duckdb.sql(
+            f"copy (from '{log}/*/*.parquet' where hash(request_id) % 10 = 0) to '{log}.parquet'"
+        )
     where = ("--rows", f"{log}.parquet", "--timestamp", "ts", "--to", OUT / "set")
     ours("`training-set`, a year", "training-set", SAME_WORK, log, *where)
 
