@@ -122,7 +122,9 @@ def census(fine: DataFrame, config: Config) -> tuple[dict[str, int], bool]:
         for key in config.keys.values()
     )
     grains = [c.keys(config.grain(key)) for key in config.keys]
-    widest = sql.fingerprint(sorted(grains, key=len)[-1])
-    compact = f"count_if({SETTLED}) <= 1.5 * approx_count_distinct({widest})"
+    widest = [sql.fingerprint(grain) for grain in grains if len(grain) == max(map(len, grains))]
+    compact = " or ".join(
+        f"count_if({SETTLED}) <= 1.5 * approx_count_distinct({w})" for w in widest
+    )
     *counts, is_compact = fine.selectExpr(*left_out, compact).collect()[0]
     return dict(zip(config.keys, map(round, counts), strict=True)), bool(is_compact)
