@@ -79,8 +79,9 @@ def _text(
         reader = spark.read.format("csv").schema(schema)
         frame = _load(reader, files, options | source.options | {"header": False})
         last = sql.name(dialect.names[-1])
+        trimmed = f"nullif(trim(trailing '\\r' from {last}), '')"
         return frame.withColumn(
-            dialect.names[-1], F.expr(f"nullif(trim(trailing '\\r' from {last}), '')")
+            dialect.names[-1], F.expr(f"if(endswith({last}, '\\r'), {trimmed}, nullif({last}, ''))")
         )
     encoded = {"encoding": source.text_encoding, "lineSep": "\n"}
     options = {} if source.text_encoding == "utf-8" else dict(encoded)
@@ -109,16 +110,22 @@ def _transcoded(
 def _only_data(frame: DataFrame, dialect: Dialect) -> DataFrame:
     """Drops the header, what stands above it and empty rows, and marks swallowed rows."""
     joined = f"concat_ws('', {', '.join(map(sql.name, dialect.names))})"
-    not_data = ", ".join(map(sql.text, sorted(dialect.squeezed_non_data)))
+    not_data = sorted(dialect.squeezed_non_data)
+    first = _squeezed(f"coalesce({sql.name(dialect.names[0])}, '')")
+    is_data = (  # the first cell settles it for most rows, at a fraction of the cost
+        f"if(contains({sql.text(''.join(not_data))}, {first}), "
+        f"{_squeezed(joined)} not in ({', '.join(map(sql.text, not_data))}), true)"
+    )
     separator = re.escape(dialect.separator).replace("\\\t", "\t")
     whole_row = sql.text(rf"\n([^\n{separator}]*{separator}){{{max(len(dialect.names) - 1, 2)}}}")
-    swallowed = f"if(instr({joined}, '\\n') > 0 and {joined} rlike {whole_row}, {joined}, null)"
-    is_data = (
-        f"replace(replace(replace({joined}, ' ', ''), '\ufeff', ''), '\\r', '') not in ({not_data})"
-    )
+    swallowed = f"if(contains({joined}, '\\n') and {joined} rlike {whole_row}, {joined}, null)"
     return frame.where(is_data).withColumns(
         {
             c.MALFORMED: F.expr(f"coalesce({c.MALFORMED}, {swallowed})"),
             c.DECIMAL_COMMA: F.lit(dialect.decimal_comma),
         }
     )
+
+
+def _squeezed(text: str) -> str:
+    return f"replace(replace(replace({text}, ' ', ''), '\ufeff', ''), '\\r', '')"

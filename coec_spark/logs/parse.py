@@ -50,10 +50,13 @@ def number(field: Field, decimal_comma: str) -> str:
 
     with_comma, with_point = grouped(r"\.", ","), grouped(",", r"\.")
     return sql.case(
-        [
-            (f"{cell} in ('0', 'false', 'f', 'no')", "0e0"),
-            (f"{cell} in ('1', 'true', 't', 'yes')", "1e0"),
-            (f"coalesce({cell}, '') in ('', 'null', 'na', '\\\\n')", "null"),
+        [  # the commonest spellings first, untrimmed
+            (f"{field.sql} is null", "null"),
+            (f"{field.as_text} in ('0', '0.0')", "0e0"),
+            (_like(field.as_text, r"^\d{1,9}$"), f"cast(try_cast({field.sql} as int) as double)"),
+            (f"{cell} in ('false', 'f', 'no')", "0e0"),
+            (f"{cell} in ('true', 't', 'yes')", "1e0"),
+            (f"{cell} in ('', 'null', 'na', '\\\\n')", "null"),
             (f"{decimal_comma} and {with_comma[0]}", with_comma[1]),
             (_like(cell, _PLAIN_NUMBER), f"try_cast({cell} as double)"),
             with_point,
@@ -64,7 +67,8 @@ def number(field: Field, decimal_comma: str) -> str:
 
 def ambiguous_number(field: Field) -> str:
     """True where a comma might mark thousands or decimals."""
-    return _like(f"trim({field.as_text})", r"^[+-]?[\d.]+,\d+$")
+    unclear = _like(f"trim({field.as_text})", r"^[+-]?[\d.]+,\d+$")
+    return f"(contains({field.as_text}, ',') and {unclear})"
 
 
 def microseconds(field: Field, time_format: str | None) -> str:

@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from coec_spark import columns as c
+from coec_spark import sql
 from coec_spark.config import Config
 from coec_spark.config.sections import Source
 from coec_spark.errors import ConfigError, DataError, raise_faults
@@ -123,6 +124,7 @@ def _dialect(file: File, source: Source, known: set[str]) -> Dialect:
 
 
 def _undecodable_marked(frame: DataFrame) -> DataFrame:
-    row = "to_json(struct(*))"
-    marked = f"coalesce({c.MALFORMED}, if(instr({row}, '\ufffd') > 0, {row}, null))"
+    cells = ", ".join(f"cast({sql.name(column)} as string)" for column in frame.columns)
+    undecodable = f"contains(concat_ws('', {cells}), '\ufffd')"
+    marked = f"coalesce({c.MALFORMED}, if({undecodable}, to_json(struct(*)), null))"
     return frame.withColumn(c.MALFORMED, F.expr(marked))
