@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import date
+from functools import cache
 
 from pyspark.sql import DataFrame
 
@@ -51,7 +52,8 @@ def update(
     with settled(logs.spark, config.timezone):
         result = _detached(updating.update(logs, config, state, _day(as_of)))
         # Without this cut, each day's plan would hold those of all the days before it.
-        sums = {key: materialize(frame) for key, frame in result.state.sums.items()}
+        cut = cache(materialize)  # keys may share a table
+        sums = {key: cut(frame) for key, frame in result.state.sums.items()}
         return replace(result, state=replace(result.state, sums=sums))
 
 

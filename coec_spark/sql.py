@@ -41,6 +41,12 @@ def fingerprint(columns: Iterable[str]) -> str:
     return f"xxhash64({', '.join(parts)})"
 
 
+def sampled(columns: Iterable[str], share: float) -> str:
+    """True for a share of the columns' values, whatever the partitioning."""
+    buckets = 2**30
+    return f"pmod({fingerprint(columns)}, {buckets}) < {int(buckets * min(share, 1))}"
+
+
 def words(expression: str) -> set[str]:
     """Every name that an expression might use, in lower case."""
     found = re.findall(r"`([^`]+)`|(\w+)", expression)

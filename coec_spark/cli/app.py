@@ -124,7 +124,8 @@ def training_set(
 ) -> None:
     """Give each row the features as of its own day."""
     in_days(lag)
-    compute.run("training_set", Config.load(config), _located(rows), timestamp, _located(to), lag)
+    rows, to = _located(rows), _located(to)
+    compute.run("training_set", Config.load(config), rows, timestamp, to, lag, reads=[rows])
 
 
 @app.command()

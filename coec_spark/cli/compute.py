@@ -1,7 +1,7 @@
 """What every command that computes has in common: its options, its session and its summary."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import wraps
@@ -44,24 +44,29 @@ class Compute:
         bool, Option("--json", help="Print the summary as JSON, and nothing else.")
     ] = False
 
-    def result(self, config: Config | None, job: Callable[["SparkSession"], Any]) -> Any:
+    def result(
+        self, config: Config | None, job: Callable[["SparkSession"], Any], reads: Sequence[str] = ()
+    ) -> Any:
         from coec_spark.cli.progress import progress
         from coec_spark.cli.session import is_submitted, session
         from coec_spark.spark import settled
 
         if malformed := [setting for setting in self.conf or [] if "=" not in setting]:
             raise ConfigError(f"--conf: expected KEY=VALUE, found {malformed[0]!r}")
-        if sum([bool(self.master), bool(self.remote), self.engine == Engine.sail]) > 1:
+        sail = self.engine == Engine.sail
+        if sum([bool(self.master), bool(self.remote), sail]) > 1:
             raise ConfigError("choose one of --master, --remote and --engine sail")
         conf = dict(setting.split("=", 1) for setting in self.conf or [])
         with (
             progress(silent=self.as_json and is_submitted()),  # spark-submit merges the streams
-            session(self.master, self.remote, self.engine == Engine.sail, conf, config) as spark,
+            session(self.master, self.remote, sail, conf, config, reads) as spark,
             settled(spark, config.timezone if config else "UTC"),
         ):
             return job(spark)
 
-    def run(self, job: str, config: Config, *arguments: Any, **options: Any) -> None:
+    def run(
+        self, job: str, config: Config, *arguments: Any, reads: Sequence[str] = (), **options: Any
+    ) -> None:
         """Runs one of `store.jobs`, which is imported only now, and shows its summary."""
 
         def work(spark: "SparkSession") -> Any:
@@ -69,7 +74,7 @@ class Compute:
 
             return getattr(jobs, job)(spark, config, *arguments, **options)
 
-        summary = self.result(config, work)
+        summary = self.result(config, work, reads)
         if self.as_json:
             print(json.dumps(summary, indent=2))
         else:

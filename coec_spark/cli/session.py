@@ -1,10 +1,10 @@
-"""Starts Spark for a command. Our settings are defaults: the user's and the cluster's win."""
+"""Starts Spark for a command: locally, on a cluster, through Connect, or as Sail."""
 
 import os
 import re
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
@@ -14,36 +14,22 @@ from tempfile import TemporaryDirectory
 from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
+from coec_spark.cli import tuning
 from coec_spark.config import Config
 from coec_spark.errors import CoecError
 from coec_spark.spark import SAIL_SCRATCH, overridden
 
-_EVERYWHERE = {
-    "spark.sql.codegen.hugeMethodLimit": "8000",  # the JVM never compiles a longer method
-    "spark.sql.autoBroadcastJoinThreshold": "64m",
-    "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold": "64m",
-}
-_SAIL_DEFAULTS = {
-    "RUST_LOG": "error",
-    "SAIL_PARQUET__COMPRESSION": "snappy",
-    "SAIL_PARQUET__DICTIONARY_ENABLED": "false",  # sums rarely repeat
-}
-_JAVA_OPTIONS = (
-    "-XX:+IgnoreUnrecognizedVMOptions",
-    "-XX:+UseParallelGC",
-    "-XX:+UseTransparentHugePages",
-    "-XX:MetaspaceSize=512m",  # or loading Spark's classes sets off full collections
-    # The optimizing compiler pays on loops over rows, but not on the planner.
-    "-XX:Tier4InvocationThreshold=150000",
-    "-XX:Tier4MinInvocationThreshold=20000",
-    "-XX:Tier4CompileThreshold=400000",
-)
-
 
 @contextmanager
 def session(
-    master: str | None, remote: str | None, sail: bool, conf: dict[str, str], config: Config | None
+    master: str | None,
+    remote: str | None,
+    sail: bool,
+    conf: dict[str, str],
+    config: Config | None,
+    reads: Sequence[str] = (),
 ) -> Iterator[SparkSession]:
+    """`reads` are the paths that the command reads besides the config's."""
     warnings.filterwarnings("ignore", module="pyspark")
     if sail:
         with (
@@ -59,7 +45,7 @@ def session(
         with overridden(active, conf):
             yield active
     else:
-        spark = _classic(conf | ({"spark.master": master} if master else {}), config)
+        spark = _classic(conf | ({"spark.master": master} if master else {}), config, reads)
         yield spark
         if is_submitted():  # a cluster manager takes an open context for a failure
             spark.stop()
@@ -69,8 +55,8 @@ def is_submitted() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
-def _classic(conf: dict[str, str], config: Config | None) -> SparkSession:
-    defaults = _EVERYWHERE | {
+def _classic(conf: dict[str, str], config: Config | None, reads: Sequence[str]) -> SparkSession:
+    defaults = tuning.EVERYWHERE | {
         "spark.app.name": "coec",
         "spark.log.level": "WARN",
         "spark.ui.showConsoleProgress": "false",
@@ -89,8 +75,9 @@ def _classic(conf: dict[str, str], config: Config | None) -> SparkSession:
         )
     given |= conf
     if given.setdefault("spark.master", "local[*]").startswith("local"):
-        defaults |= _local_mode(
-            own_memory=not is_submitted() and "spark.driver.memory" not in given
+        defaults |= tuning.local_mode(
+            own_memory=not is_submitted() and "spark.driver.memory" not in given,
+            small=config is not None and tuning.is_small(config, *reads),
         )
     settings = SparkConf().setAll(list((defaults | given).items()))
     with ThreadPoolExecutor() as meanwhile:  # the JVM takes as long to start as these to import
@@ -107,30 +94,6 @@ def _site_defaults() -> dict[str, str]:
     return dict(re.findall(r"(?m)^\s*(spark\.[^\s=]+)[ \t=]+(\S.*?)\s*$", text))
 
 
-def _local_mode(own_memory: bool) -> dict[str, str]:
-    cores = os.cpu_count() or 1
-    quarter = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 22
-    size = f"{max(min(quarter, 2048 * max(cores, 2)), 1024)}m"
-    # Hash tables outside the heap are never copied by the garbage collector.
-    memory = {
-        "spark.driver.memory": size,
-        "spark.memory.offHeap.enabled": "true",
-        "spark.memory.offHeap.size": size,
-    }
-    return (memory if own_memory else {}) | {
-        "spark.driver.defaultJavaOptions": " ".join(_JAVA_OPTIONS),
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.ui.enabled": "false",
-        "spark.sql.shuffle.partitions": str(2 * cores),
-        # Few large tasks: each one's partial sums hold most of the keys, and must be shuffled.
-        "spark.sql.files.maxPartitionBytes": "1g",
-        "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",
-        "spark.shuffle.compress": "false",
-        "spark.hadoop.parquet.enable.dictionary": "false",
-    }
-
-
 @contextmanager
 def _connected(address: str, conf: dict[str, str]) -> Iterator[SparkSession]:
     try:
@@ -140,7 +103,7 @@ def _connected(address: str, conf: dict[str, str]) -> Iterator[SparkSession]:
     try:
         for setting, value in conf.items():
             spark.conf.set(setting, value)
-        with overridden(spark, {k: v for k, v in _EVERYWHERE.items() if k not in conf}):
+        with overridden(spark, {k: v for k, v in tuning.EVERYWHERE.items() if k not in conf}):
             yield spark
     finally:
         spark.stop()
@@ -149,7 +112,7 @@ def _connected(address: str, conf: dict[str, str]) -> Iterator[SparkSession]:
 @contextmanager
 def _sail(scratch: str) -> Iterator[str]:
     os.environ["SAIL_EXECUTION__CHECKPOINT__PATH"] = f"file://{scratch}"
-    for setting, value in _SAIL_DEFAULTS.items():
+    for setting, value in tuning.SAIL.items():
         os.environ.setdefault(setting, value)
     try:
         from pysail.spark import SparkConnectServer

@@ -85,9 +85,12 @@ class Config(sections.Section):
     @property
     def unit(self) -> list[str]:
         """The columns whose appeal the debiased curve holds constant."""
-        if self.curve.unit:
-            return self.keys[self.curve.unit].columns
-        return max((key.columns for key in self.keys.values()), key=len)
+        return self.keys[self.curve.unit or self.widest_keys[0]].columns
+
+    @property
+    def widest_keys(self) -> list[str]:
+        most = max(len(key.columns) for key in self.keys.values())
+        return [name for name, key in self.keys.items() if len(key.columns) == most]
 
     @property
     def key_columns(self) -> list[str]:

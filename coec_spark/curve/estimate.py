@@ -51,9 +51,10 @@ class Evidence:
         return sum_by(rows[c.CELL].to_numpy(), rows[column].to_numpy(), len(self.cells))
 
     def compared(self, action: str, group: str, unit: float, randomized: bool) -> Comparisons:
-        rows = self.sample if randomized else self.sample[~self.sample[c.RANDOMIZED]]
-        counts = rows[ripe_shown(action)].to_numpy(), rows[c.actual(action)].to_numpy() / unit
-        return Comparisons(rows[group].to_numpy(), rows[c.CELL].to_numpy(), *counts)
+        kept = slice(None) if randomized else ~self.sample[c.RANDOMIZED].to_numpy(bool)
+        names = (group, c.CELL, ripe_shown(action), c.actual(action))
+        groups, cell, shown, actual = (self.sample[name].to_numpy()[kept] for name in names)
+        return Comparisons(groups, cell, shown, actual / unit)
 
 
 def estimate(

@@ -6,7 +6,6 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
 from coec_spark import columns as c
 from coec_spark import sql
@@ -72,10 +71,9 @@ def defaults(spark: SparkSession, config: Config, model: Model) -> pd.DataFrame:
     return pd.concat(together(of, config.keys), ignore_index=True)
 
 
-def prior_sample(sums: DataFrame, config: Config, key: str) -> DataFrame:
-    """A bounded sample of a key's sums, which depends on the keys' values alone."""
-    grains = (config.keys[key].columns, config.grain(key))
-    return sums.orderBy(*(F.expr(sql.fingerprint(c.keys(g))) for g in grains)).limit(PRIOR_SAMPLE)
+def prior_sample(sums: DataFrame, rows: int, config: Config, key: str) -> DataFrame:
+    """About PRIOR_SAMPLE of the `rows` of a key's sums, chosen by the keys' values alone."""
+    return sums.where(sql.sampled(c.keys(config.keys[key].columns), PRIOR_SAMPLE / max(rows, 1)))
 
 
 def learn_priors(evidence: DataFrame, config: Config, key: str, model: Model) -> dict[str, Prior]:

@@ -17,6 +17,7 @@ from coec_spark.spark import aggregate, total
 
 SETTLED = "_settled"
 WEIGHT, WEIGHT_SQUARED = "_weight", "_weight_squared"
+_COMPACTNESS_SAMPLE = 5_000  # rows
 
 
 @dataclass(frozen=True)
@@ -112,19 +113,24 @@ def rolled_up(rows: DataFrame, config: Config, key: str) -> DataFrame:
     return total(rows, c.keys(config.grain(key)), names_of(config))
 
 
-def census(fine: DataFrame, config: Config) -> tuple[dict[str, int], bool]:
-    """The impressions that each key's table leaves out, and whether the finest sums are compact.
-
-    They are if the widest key nearly determines the other columns, as an item does its brand.
-    """
-    left_out = (
+def left_out(fine: DataFrame, config: Config) -> dict[str, int]:
+    """The impressions that each key's table lacks, as they have no such key."""
+    sums = (
         f"coalesce(sum(if({has_key(fine, key.columns)}, 0e0, {c.SHOWN})), 0e0)"
         for key in config.keys.values()
     )
-    grains = [c.keys(config.grain(key)) for key in config.keys]
-    widest = [sql.fingerprint(grain) for grain in grains if len(grain) == max(map(len, grains))]
-    compact = " or ".join(
-        f"count_if({SETTLED}) <= 1.5 * approx_count_distinct({w})" for w in widest
-    )
-    *counts, is_compact = fine.selectExpr(*left_out, compact).collect()[0]
-    return dict(zip(config.keys, map(round, counts), strict=True)), bool(is_compact)
+    return dict(zip(config.keys, map(round, fine.selectExpr(*sums).collect()[0]), strict=True))
+
+
+def is_compact(fine: DataFrame, config: Config) -> bool:
+    """Whether a widest key nearly determines the other key columns, as an item does its brand."""
+
+    def repeats_little(key: str) -> bool:
+        grain = c.keys(config.grain(key))
+        if len(grain) == len(config.key_columns):
+            return True
+        hashed = fine.where(SETTLED).selectExpr(f"{sql.fingerprint(grain)} as hash")
+        counts = hashed.orderBy("hash").limit(_COMPACTNESS_SAMPLE).groupBy("hash").count()
+        return bool(counts.selectExpr("coalesce(avg(count), 1e0) <= 1.5").collect()[0][0])
+
+    return any(map(repeats_little, config.widest_keys))

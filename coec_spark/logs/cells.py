@@ -11,7 +11,7 @@ from coec_spark.errors import DataError
 
 MAX_CELLS = 250_000
 MAX_CONTEXT_VALUES = 10_000
-_GLANCE = 1_000_000
+_GLANCE = 300_000
 
 
 def cell_id(config: Config) -> str:

@@ -71,7 +71,8 @@ def clean(logs: Logs, config: Config, since: int | None, timeless_day: str) -> C
     facts = impressions.drop(c.ROW)
     if rows.is_text or lookups:  # too costly to do again for each pass
         facts = materialize(facts)
-    glance_at_contexts(facts, config)
+    if since is None:  # an update's context has passed before
+        glance_at_contexts(facts, config)
     facts = mark_duplicates(facts)
     types = [found.type for label in config.curve.context if (found := rows.find(label))]
     events = {name: _events(stream, config) for name, stream in streams.items()}

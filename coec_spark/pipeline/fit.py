@@ -30,7 +30,6 @@ from coec_spark.pipeline.prepare import Prepared, between
 from coec_spark.spark import aggregate, materialize, together
 
 SAMPLE_IMPRESSIONS = 2_500_000
-_BUCKETS = 2**30
 _SMALL_PARENT = 300_000  # rows of sums
 
 
@@ -71,11 +70,12 @@ def weigh(
     parents = {key.parent for key in config.keys.values() if config.scores}
     reused = [key for key in totals if key in parents or key in lacking]
     totals |= zip(reused, together(lambda key: materialize(totals[key]), reused), strict=True)
-    small = {key for key in parents if key and totals[key].count() <= _SMALL_PARENT}
+    sizes = dict(zip(reused, together(lambda key: totals[key].count(), reused), strict=True))
+    small = [key for key in reused if key in parents and sizes[key] <= _SMALL_PARENT]
     pick = from_model(model)
 
     def learn(key: str) -> dict[str, Prior]:
-        sampled = totals | {key: prior_sample(totals[key], config, key)}
+        sampled = totals | {key: prior_sample(totals[key], sizes[key], config, key)}
         return learn_priors(evidence(sampled, config, key, pick), config, key, model)
 
     learnt = together(learn, lacking)
@@ -130,6 +130,6 @@ def fit_curve(log: Prepared, since: int | None, as_of: int) -> Model:
 def _sample(log: Prepared, impressions: float) -> DataFrame:
     """Whole units, chosen by their values, so that no partitioning changes the sample."""
     unit = c.keys(log.config.unit)
-    chosen = min(int(_BUCKETS * SAMPLE_IMPRESSIONS / impressions), _BUCKETS)
-    rows = log.facts.selectExpr("*", f"{sql.fingerprint(unit)} as {UNIT}")
-    return rows.where(f"pmod({UNIT}, {_BUCKETS}) < {chosen} and {sql.all_present(unit)}")
+    chosen = sql.sampled(unit, SAMPLE_IMPRESSIONS / impressions)
+    rows = log.facts.where(f"{chosen} and {sql.all_present(unit)}")
+    return rows.selectExpr("*", f"{sql.fingerprint(unit)} as {UNIT}")

@@ -122,13 +122,14 @@ def _advance(
         fresh = sums.by_key(fine, config)
         whole = {key: with_settled(key, rows) for key, rows in fresh.items()}
         weighed, model = weigh(whole, config, models[-1])
-        features, served, (null_keys, compact) = at_once(
+        features, served, null_keys, shared = at_once(
             lambda: {key: feature_table(weighed[key], config, key, model) for key in config.keys},
             lambda: defaults(fine.sparkSession, config, model),
-            lambda: sums.census(fine, config),
+            lambda: sums.left_out(fine, config),
+            lambda: state is None and sums.is_compact(fine, config),
         )
     told |= summary.of_counts(outcomes, null_keys, model, list(config.actions))
-    if compact and state is None:  # one table serves every key, until an update rolls it up
+    if shared:  # one table serves every key, until an update rolls it up
         closed = dict.fromkeys(config.keys, fine.where(sums.SETTLED).drop(sums.SETTLED))
     else:
         closed = {

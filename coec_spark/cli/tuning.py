@@ -1,0 +1,86 @@
+"""The settings that make a command fast. All are defaults: the user's and the cluster's win."""
+
+import os
+from itertools import accumulate
+
+from fsspec.implementations.local import LocalFileSystem
+
+from coec_spark.config import Config
+
+EVERYWHERE = {
+    "spark.sql.codegen.hugeMethodLimit": "8000",  # the JVM never compiles a longer method
+    "spark.sql.autoBroadcastJoinThreshold": "64m",
+    "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold": "64m",
+    "spark.sql.constraintPropagation.enabled": "false",  # slow to plan on hundreds of columns
+}
+SAIL = {
+    "RUST_LOG": "error",
+    "SAIL_PARQUET__COMPRESSION": "snappy",
+    "SAIL_PARQUET__DICTIONARY_ENABLED": "false",  # sums rarely repeat
+}
+SMALL_BYTES = 4 << 20  # up to here, compiling and planning take longer than computing
+
+_JAVA = (
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    "-XX:+UseParallelGC",
+    "-XX:+UseTransparentHugePages",
+    "-XX:MetaspaceSize=512m",  # or loading Spark's classes sets off full collections
+    "-XX:MaxTenuringThreshold=1",  # what outlives a collection is a checkpoint, and stays
+    # The optimizing compiler pays on loops over rows, but not on the planner.
+    "-XX:Tier4InvocationThreshold=150000",
+    "-XX:Tier4MinInvocationThreshold=20000",
+    "-XX:Tier4CompileThreshold=400000",
+)
+_QUICK_JAVA = ("-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=240m")
+
+
+def local_mode(own_memory: bool, small: bool) -> dict[str, str]:
+    cores = os.cpu_count() or 1
+    java: list[str] = [*_JAVA, *_QUICK_JAVA * small]
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.sql.ui.explainMode": "simple",
+        "spark.sql.shuffle.partitions": str(2 * cores),
+        # Few large tasks: each one's partial sums hold most of the keys, and must be shuffled.
+        "spark.sql.files.maxPartitionBytes": "1g",
+        "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",
+        "spark.shuffle.compress": "false",
+        "spark.hadoop.parquet.enable.dictionary": "false",
+    }
+    if small:
+        settings |= {
+            "spark.sql.shuffle.partitions": "2",
+            "spark.sql.adaptive.enabled": "false",
+            "spark.sql.codegen.wholeStage": "false",
+        }
+    if own_memory:
+        quarter = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 22
+        megabytes = max(min(quarter, 2048 * max(cores, 2)), 1024)
+        java += [f"-Xms{megabytes // 2}m", f"-Xmn{megabytes // 10}m"]
+        settings |= {
+            "spark.driver.memory": f"{megabytes}m",
+            # Hash tables outside the heap are never copied by the garbage collector.
+            "spark.memory.offHeap.enabled": "true",
+            "spark.memory.offHeap.size": f"{megabytes}m",
+        }
+    return settings | {"spark.driver.defaultJavaOptions": " ".join(java)}
+
+
+def is_small(config: Config, *others: str) -> bool:
+    """Whether the sources, the stored state and the `others` are a few megabytes on this disk."""
+    sources = config.sources.values()
+    paths = [path for source in sources for path in source.path]
+    paths += [*others, f"{config.output.path}/_state"]
+    if any(source.table for source in sources) or any(":/" in path for path in paths):
+        return False
+    disk = LocalFileSystem()
+    sizes = (
+        file["size"]
+        for path in paths
+        for root in disk.glob(path) or [path]
+        for _, _, files in disk.walk(root, detail=True)
+        for file in files.values()
+    )
+    return all(total <= SMALL_BYTES for total in accumulate(sizes))
