@@ -11,6 +11,8 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from coec_spark import sql
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -18,6 +20,15 @@ SAIL_SCRATCH = "spark.coec.sail.scratch"  # set by the command that starts Sail
 TIMEZONE = "spark.sql.session.timeZone"
 FIRST_LEVEL_MAP = "spark.sql.codegen.aggregate.map.twolevel.enabled"
 MAX_BROADCAST_HASHES = 5_000_000
+
+_PREFERRED = {
+    "spark.sql.codegen.hugeMethodLimit": "8000",  # the JVM never compiles a longer method
+    "spark.sql.autoBroadcastJoinThreshold": "64m",
+    "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold": "64m",
+    "spark.sql.constraintPropagation.enabled": "false",  # slow to plan on hundreds of columns
+}
+# Few large tasks: each one's partial sums hold most of the keys, and must be shuffled.
+_PREFERRED_LOCALLY = {"spark.sql.files.maxPartitionBytes": "1g"}
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -33,18 +44,23 @@ def settled(spark: SparkSession, timezone: str) -> Iterator[None]:
         "spark.sql.execution.arrow.pyspark.enabled": "true",
         FIRST_LEVEL_MAP: "false",  # it only slows an aggregation by millions of keys
     }
-    with overridden(spark, wanted):
+    is_local = str(spark.conf.get("spark.master", "")).startswith("local")
+    preferred = _PREFERRED | (_PREFERRED_LOCALLY if is_local else {})
+    with overridden(spark, wanted), overridden(spark, preferred, unless_set=True):
         yield
 
 
 @contextmanager
-def overridden(spark: SparkSession, settings: dict[str, str]) -> Iterator[None]:
+def overridden(
+    spark: SparkSession, settings: dict[str, str], unless_set: bool = False
+) -> Iterator[None]:
     before = {}
     for setting, value in settings.items():
         with suppress(PySparkException):  # serverless sessions refuse most settings
             old = spark.conf.get(setting, None)
-            spark.conf.set(setting, value)
-            before[setting] = old
+            if old is None or not unless_set:
+                spark.conf.set(setting, value)
+                before[setting] = old
     try:
         yield
     finally:
@@ -96,7 +112,14 @@ def union(frames: Iterable[DataFrame]) -> DataFrame:
 
     def completed(frame: DataFrame) -> DataFrame:
         missing = [types[name] for name in types if name not in map(str.casefold, frame.columns)]
-        return frame.select("*", *(F.lit(None).cast(f.dataType).alias(f.name) for f in missing))
+        # Sail's cast makes nested fields nullable, and wants both sides to agree on that.
+        nested = {
+            f.name: F.col(sql.name(f.name)).cast(f.dataType)
+            for f in frame.schema
+            if "<" in f.simpleString()
+        }
+        nulls = {field.name: F.lit(None).cast(field.dataType) for field in missing}
+        return frame.withColumns(nested | nulls) if nested or nulls else frame
 
     return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), map(completed, listed))
 

@@ -56,7 +56,7 @@ def is_submitted() -> bool:
 
 
 def _classic(conf: dict[str, str], config: Config | None, reads: Sequence[str]) -> SparkSession:
-    defaults = tuning.EVERYWHERE | {
+    defaults = {
         "spark.app.name": "coec",
         "spark.log.level": "WARN",
         "spark.ui.showConsoleProgress": "false",
@@ -103,8 +103,7 @@ def _connected(address: str, conf: dict[str, str]) -> Iterator[SparkSession]:
     try:
         for setting, value in conf.items():
             spark.conf.set(setting, value)
-        with overridden(spark, {k: v for k, v in tuning.EVERYWHERE.items() if k not in conf}):
-            yield spark
+        yield spark
     finally:
         spark.stop()
 

@@ -1,4 +1,4 @@
-"""The settings that make a command fast. All are defaults: the user's and the cluster's win."""
+"""Settings for an engine that a command starts on this machine. The user's own win."""
 
 import os
 from itertools import accumulate
@@ -7,12 +7,6 @@ from fsspec.implementations.local import LocalFileSystem
 
 from coec_spark.config import Config
 
-EVERYWHERE = {
-    "spark.sql.codegen.hugeMethodLimit": "8000",  # the JVM never compiles a longer method
-    "spark.sql.autoBroadcastJoinThreshold": "64m",
-    "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold": "64m",
-    "spark.sql.constraintPropagation.enabled": "false",  # slow to plan on hundreds of columns
-}
 SAIL = {
     "RUST_LOG": "error",
     "SAIL_PARQUET__COMPRESSION": "snappy",
@@ -43,8 +37,6 @@ def local_mode(own_memory: bool, small: bool) -> dict[str, str]:
         "spark.ui.enabled": "false",
         "spark.sql.ui.explainMode": "simple",
         "spark.sql.shuffle.partitions": str(2 * cores),
-        # Few large tasks: each one's partial sums hold most of the keys, and must be shuffled.
-        "spark.sql.files.maxPartitionBytes": "1g",
         "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",
         "spark.shuffle.compress": "false",
         "spark.hadoop.parquet.enable.dictionary": "false",
@@ -58,7 +50,7 @@ def local_mode(own_memory: bool, small: bool) -> dict[str, str]:
     if own_memory:
         quarter = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 22
         megabytes = max(min(quarter, 2048 * max(cores, 2)), 1024)
-        java += [f"-Xms{megabytes // 2}m", f"-Xmn{megabytes // 10}m"]
+        java += [f"-Xms{megabytes // 2}m", f"-Xmn{megabytes // 5}m"]
         settings |= {
             "spark.driver.memory": f"{megabytes}m",
             # Hash tables outside the heap are never copied by the garbage collector.
