@@ -35,6 +35,12 @@ def all_present(columns: Iterable[str]) -> str:
     return " and ".join(f"{column} is not null" for column in columns) or "true"
 
 
+def so_far(by: Iterable[str], order: str) -> str:
+    """The window of a row and those before it in its group."""
+    frame = "rows between unbounded preceding and current row"
+    return f"over (partition by {', '.join(by)} order by {order} {frame})"
+
+
 def fingerprint(columns: Iterable[str]) -> str:
     """A 64-bit hash that ignores the columns' types, and tells (a, null) from (null, a)."""
     parts = (f"coalesce(cast({column} as string), '')" for column in columns)

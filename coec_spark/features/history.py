@@ -31,10 +31,7 @@ def as_they_stood(
         *(f"{s.of} * {grown(s, c.DAY, '+')} as {s.name}" for s in sums),
     )
     timeline = union([entries, wanted.selectExpr(*by, c.AS_OF, f"{c.AS_OF} as _from")])
-    before = (
-        f"over (partition by {', '.join(by)} order by _from, {c.AS_OF} nulls first "
-        "rows between unbounded preceding and current row)"
-    )
+    before = sql.so_far(by, f"_from, {c.AS_OF} nulls first")
     running = timeline.selectExpr(*by, c.AS_OF, *(f"sum({s.name}) {before} {s.name}" for s in sums))
     return running.where(F.col(c.AS_OF).isNotNull()).selectExpr(
         *by,

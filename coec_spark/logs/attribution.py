@@ -102,13 +102,9 @@ def _match(
 ) -> DataFrame:
     """Every event with its impression or its reason. Sorting keeps a bot's cost near linear."""
     keys = c.matches(rule.source, config)
-    same, upto = (
-        f"partition by {', '.join(keys)}",
-        "rows between unbounded preceding and current row",
-    )
-    content = sql.fingerprint(impressions.columns)
+    order = f"{c.TIME}, {c.POSITION} desc, {sql.fingerprint(impressions.columns)}"
     ranked = impressions.where(sql.all_present(keys)).selectExpr(
-        "*", f"row_number() over ({same} order by {c.TIME}, {c.POSITION} desc, {content}) {_RANK}"
+        "*", f"row_number() {sql.so_far(keys, order)} {_RANK}"
     )
     values = [c.actual(name) for name in actions]
     asked = events.where(is_event(rule.event)).selectExpr(
@@ -120,7 +116,7 @@ def _match(
         f"coalesce({c.TIME}, {_END_OF_TIME}) as {_FROM}",
     )
     timeline = union([ranked.select(*keys, _FROM, _RANK), asked])
-    best = f"max({_RANK}) over ({same} order by {_FROM} nulls first, {_RANK} nulls last {upto})"
+    best = f"max({_RANK}) {sql.so_far(keys, f'{_FROM} nulls first, {_RANK} nulls last')}"
     chosen = timeline.withColumn("_best", F.expr(best)).where(f"{_RANK} is null")
     chosen = chosen.drop(_RANK, _FROM).withColumnRenamed("_best", _RANK)
     paired = chosen.join(ranked.drop(_FROM), [*keys, _RANK], "left")
@@ -133,8 +129,8 @@ def _match(
             (f"{EVENT_TIME} - {c.TIME} > {window}", "'outside the window'"),
         ]
     )
-    in_turn = f"partition by {', '.join(keys)}, {_RANK} order by {EVENT_TIME} {upto}"
-    running = (f"sum({c.actual(name)}) over ({in_turn}) as {_so_far(name)}" for name in actions)
+    in_turn = sql.so_far([*keys, _RANK], EVENT_TIME)
+    running = (f"sum({c.actual(name)}) {in_turn} as {_so_far(name)}" for name in actions)
     return paired.selectExpr("*", f"{reason} as {c.REASON}", *running)
 
 

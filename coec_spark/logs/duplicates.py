@@ -16,15 +16,16 @@ def mark_duplicates(rows: DataFrame) -> DataFrame:
         return rows
     eligible = f"{c.REASON} is null and {sql.all_present(ids)}"
     hashed = rows.withColumn(c.ID, F.expr(f"if({eligible}, {sql.fingerprint(ids)}, null)"))
-    counts = hashed.select(c.ID).groupBy(c.ID).count()
-    repeated = materialize(counts.where(f"count > 1 and {c.ID} is not null").select(c.ID))
+    # Ids hardly repeat, so counting before the shuffle would only cost.
+    hashes = hashed.select(c.ID).where(f"{c.ID} is not null").repartition(c.ID)
+    repeated = materialize(hashes.groupBy(c.ID).count().where("count > 1").select(c.ID))
     if not (count := repeated.count()):
         return rows.drop(*ids)
     suspects = hashed.join(sieve(repeated, count), c.ID, "left_semi")
     actions = [f"{column} desc" for column in rows.columns if column.startswith(c.actual(""))]
     content = sql.fingerprint(column for column in rows.columns if column != c.ROW)
     order = [c.TIME, *[c.POSITION] * (c.POSITION in rows.columns), *actions, content]
-    rank = f"row_number() over (partition by {', '.join(ids)} order by {', '.join(order)})"
+    rank = f"row_number() {sql.so_far(ids, ', '.join(order))}"
     judged = suspects.withColumn(c.REASON, F.expr(f"if({rank} > 1, '{reasons.DUPLICATE}', null)"))
     others = hashed.join(sieve(repeated, count), c.ID, "left_anti")
     return others.unionByName(materialize(judged)).drop(c.ID, *ids)

@@ -12,8 +12,9 @@ from coec_spark.config.sections import Lookup
 from coec_spark.errors import DataError
 from coec_spark.logs.duplicates import mark_duplicates
 from coec_spark.logs.rows import Rows
+from coec_spark.spark import union
 
-_UNTIL = "_until"
+_VERSION, _AT, _IS_ROW = "_lookup_version", "_lookup_at", "_lookup_is_row"
 
 
 @dataclass(frozen=True)
@@ -87,16 +88,28 @@ def join_lookup(
     judged = mark_duplicates(other.finish())
     identity = keys + [c.TIME] * bool(time)
     usable = judged.where(f"{c.REASON} is null and {sql.all_present(keys)}")
-    versions = table = usable.select(identity + values).distinct()
-    conditions = [f"{field.as_text} = {key}" for field, key in zip(own, keys, strict=True) if field]
-    if time:
-        following = f"lead({c.TIME}) over (partition by {', '.join(keys)} order by {c.TIME})"
-        table = versions.withColumn(_UNTIL, F.expr(following))
-        conditions.append(f"{time} >= {c.TIME} and ({_UNTIL} is null or {time} < {_UNTIL})")
-    joined = rows.frame.join(table, F.expr(" and ".join(conditions)), "left")
+    versions = usable.select(identity + values).distinct()
+    matched = (f"{field.as_text} as {key}" for field, key in zip(own, keys, strict=True) if field)
+    keyed = rows.frame.selectExpr("*", *matched)
+    joined = _latest(keyed, time, versions, keys) if time else keyed.join(versions, keys, "left")
     named = (
         f"{value} as {sql.name(column)}" for value, column in zip(values, brought, strict=True)
     )
     rows.frame = joined.selectExpr(*map(sql.name, rows.frame.columns), *named)
     labels = [*lookup.match, *[str(lookup.timestamp)] * bool(time), *brought]
     return Joined(where, judged, versions, identity, labels)
+
+
+def _latest(rows: DataFrame, time: str, versions: DataFrame, keys: list[str]) -> DataFrame:
+    """Gives each row the last version at or before it. One sort serves any number of versions."""
+    values = [column for column in versions.columns if column not in keys]
+    packed = f"struct({', '.join(values)}) {_VERSION}"
+    timeline = union(
+        [
+            rows.selectExpr("*", f"{time} as {_AT}", f"true as {_IS_ROW}"),
+            versions.selectExpr(*keys, packed, f"{c.TIME} as {_AT}", f"false as {_IS_ROW}"),
+        ]
+    )
+    latest = f"last({_VERSION}, true) {sql.so_far(keys, f'{_AT} nulls first, {_IS_ROW}')}"
+    found = timeline.withColumn(_VERSION, F.expr(latest)).where(_IS_ROW)
+    return found.selectExpr("*", *(f"{_VERSION}.{v} as {v}" for v in values if v != c.TIME))

@@ -34,6 +34,23 @@ def test_the_catalogue_as_it_stood_then(spark):
     }
 
 
+def test_a_key_with_many_versions_is_sorted_not_squared(spark):
+    """Comparing each impression with each version would take ten billion steps."""
+    seconds = spark.range(100_000).selectExpr("id", "1772323200 + 2 * id as _time", "'a' as item")
+    shown = seconds.selectExpr("_time + id % 2 as _time", "item", "1 as position", "0 as click")
+    chosen = config(
+        impressions={"timestamp": "_time"},
+        lookups={"prices": {"match": ["item"], "timestamp": "_time"}},
+        keys={"band": {"columns": ["band"]}},
+    )
+    prices = seconds.selectExpr("_time", "item", "cast(id % 4 = 0 as string) as band")
+    table = coec.run(coec.Logs(shown, lookups={"prices": prices}), chosen).features["band"]
+    assert dict(table.select("band", "impressions_all").collect()) == {
+        "true": 25_000,
+        "false": 75_000,
+    }
+
+
 def test_conflicting_rows_are_an_error_that_shows_them(spark):
     rows = [{"ts": at(), "item": "a", "brand": brand} for brand in ("x", "y")]
     with pytest.raises(coec.DataError, match=r"disagree: \{'item': 'a', 'brand': '[xy]'\} and"):

@@ -20,6 +20,10 @@ def taken(shop):
     return table
 
 
+def conf_options(*settings):
+    return [part for setting in settings for part in ("--conf", setting)]
+
+
 @pytest.fixture
 def local(cli, shop):
     assert cli("run", shop).status == 0
@@ -44,33 +48,27 @@ def test_spark_submit_on_a_cluster_of_two_workers(serve, shop, local, tmp_path):
             *size,
             master,
         )
-    submit = (
-        SPARK_HOME / "bin/spark-submit",
-        "--master",
-        master,
-        "--conf",
+    settings = conf_options(
         "spark.ui.enabled=false",
-    )
-    submit += (
-        "--conf",
         "spark.cores.max=2",
-        "--conf",
         "spark.scheduler.minRegisteredResourcesRatio=1",
-    )
-    # Executors get no Python that works, to show that they need none.
-    submit += (
-        "--conf",
+        "spark.sql.shuffle.partitions=2",
         f"spark.pyspark.driver.python={sys.executable}",
-        "--conf",
-        "spark.pyspark.python=/bin/false",
+        "spark.pyspark.python=/bin/false",  # executors need no Python
     )
-    for job in ("estimate_curve", "build_features"):
-        summary = json.loads(
-            finished(*submit, PROJECT / f"jobs/{job}.py", shop, "--json", cwd=tmp_path)
-        )
-    assert summary["rows"]["used"] == 480
+
+    def submit(job, *arguments):
+        script = PROJECT / f"jobs/{job}.py", shop, *arguments, "--json"
+        launcher = SPARK_HOME / "bin/spark-submit", "--master", master, *settings
+        return json.loads(finished(*launcher, *script, cwd=tmp_path))
+
+    submit("estimate_curve")
+    assert submit("build_features")["rows"]["used"] == 480
     assert all(list((tmp_path / name).glob("app-*/*/stderr")) for name in ("a", "b"))
+    assert submit("update_features", "--as-of", on(13))["empty_days"] == [str(on(12))]
     assert_same(taken(shop), local)
+    rows = "--rows", shop.parent / f"log/date={on(11)}", "--timestamp", "ts"
+    assert submit("build_training_set", *rows, "--to", "set")["match_rate"]["item"] == 1
 
 
 @pytest.mark.end_to_end
@@ -87,12 +85,7 @@ def test_spark_connect(serve, shop, local, tmp_path):
             f"spark.jars.packages=org.apache.spark:spark-connect_2.12:{pyspark.__version__}"
         )
     server = "--class", "org.apache.spark.sql.connect.service.SparkConnectServer", "spark-internal"
-    serve(
-        port,
-        SPARK_HOME / "bin/spark-submit",
-        *(part for s in settings for part in ("--conf", s)),
-        *server,
-    )
+    serve(port, SPARK_HOME / "bin/spark-submit", *conf_options(*settings), *server)
     coec("run", shop, "--remote", f"sc://127.0.0.1:{port}", cwd=tmp_path)
     assert_same(taken(shop), local)
 
