@@ -1,6 +1,6 @@
 """Whole processes side by side, with peak memory, and results checked against the baseline's.
 
-Usage: python -m benchmarks.speed [--sail-python PYTHON] [run] [update] [shapes] ...
+Usage: python -m benchmarks.speed [--sail-python PYTHON] [--conf KEY=VALUE ...] [PART ...]
 """
 
 import argparse
@@ -47,7 +47,9 @@ def ours(label, command, settings, log, *options, against=None, fresh=True):
     if fresh:
         shutil.rmtree(OUT, ignore_errors=True)
     config = workloads.write_config(ROOT / "coec.toml", settings, log, OUT)
-    python = arguments.sail_python if "sail" in options else sys.executable
+    python = arguments.sail_python
+    if "sail" not in options:
+        python, options = sys.executable, (*options, *(f"--conf={c}" for c in arguments.conf))
     return measure(label, python, "-m", "coec_spark", command, config, *options, against=against)
 
 
@@ -97,28 +99,19 @@ for key, table in result.features.items():
 
 
 def streams():
-    flat_log = ours("`run`, flat", "run", SAME_WORK, flat(ROOT, 30))
-    baseline("textbook job, DuckDB", "duckdb", flat(ROOT, 30), date_of(30))
-    ours(
-        "`run`, pages",
-        "run",
-        workloads.as_pages(SAME_WORK),
-        shaped(ROOT, "pages", 30),
-        against=flat_log,
-    )
-    check(date_of(30))
-    settings = workloads.as_streams(SAME_WORK, shaped(ROOT, "acted", 30))
-    ours(
-        "`run`, two streams",
-        "run",
-        settings,
-        shaped(ROOT, "shown", 30),
-        "--as-of",
-        date_of(31),
-        against=flat_log,
-    )
-    baseline("textbook job, DuckDB", "duckdb", flat(ROOT, 30), date_of(31))
-    check(date_of(31))
+    """The last events fall on the day after the log's last."""
+    log, as_of = flat(ROOT, 30), date_of(31)
+    baseline("textbook job, DuckDB", "duckdb", log, as_of)
+    plain = ours("`run`, flat", "run", SAME_WORK, log, "--as-of", as_of)
+    apart = workloads.as_streams(SAME_WORK, shaped(ROOT, "acted", 30))
+    for label, settings, shape in (
+        ("pages", workloads.as_pages(SAME_WORK), "pages"),
+        ("two streams", apart, "shown"),
+        ("two streams, with `id`", workloads.with_id(apart), "shown"),
+    ):
+        log = shaped(ROOT, shape, 30)
+        ours(f"`run`, {label}", "run", settings, log, "--as-of", as_of, against=plain)
+        check(as_of)
 
 
 def update():
@@ -231,6 +224,7 @@ if __name__ == "__main__":
         default=[p.__name__ for p in parts] + ["small"] * ("COEC_DATA" in os.environ),
     )
     parser.add_argument("--sail-python", default=sys.executable)
+    parser.add_argument("--conf", action="append", default=[], help="for our runs on Spark")
     arguments = parser.parse_args()
     ROOT.mkdir(exist_ok=True)
     print("| work | seconds | peak GB | times as fast |\n|---|--:|--:|--:|")

@@ -97,6 +97,10 @@ def as_pages(settings):
     return settings | {"impressions": settings["impressions"] | listed}
 
 
+def with_id(settings):
+    return settings | {"impressions": settings["impressions"] | {"id": ["request_id", "item_id"]}}
+
+
 def as_streams(settings, events: Path):
     return settings | {
         "events": {

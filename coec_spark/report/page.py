@@ -55,9 +55,9 @@ def render(
 
 def _explained(table: Table) -> Any:
     """The reasons under their short names; without an interval, it has no width."""
-    reasons = {"low": table.by, "high": table.by, **table.reasons, "value": table.by}
+    reasons = table.explanation(low=table.by, high=table.by, value=table.by)
     keys = [f"cast({quoted(name)} as varchar) as key{n}" for n, name in enumerate(table.columns)]
-    return table.rows.project(", ".join(keys + [f"{v} as {stat}" for stat, v in reasons.items()]))
+    return table.rows.project(", ".join([*keys, reasons]))
 
 
 def _calibration(table: Table) -> pd.DataFrame:

@@ -47,6 +47,11 @@ class Table:
     reasons: dict[str, str]  # SQL for impressions, and for each stat that can be had
     by: str  # the feature to order by
 
+    def explanation(self, **more: str) -> str:
+        """SQL for the reasons, and for any `more` values that they lack, under short names."""
+        lacking = {name: value for name, value in more.items() if name not in self.reasons}
+        return ", ".join(f"{value} as {name}" for name, value in (self.reasons | lacking).items())
+
 
 class Published:
     def __init__(self, config: Config) -> None:

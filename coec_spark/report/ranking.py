@@ -17,11 +17,11 @@ def rank(table: Table, where: str | None, candidates: list[str], top: int) -> li
     except duckdb.Error as error:
         raise ConfigError(f"--where: {str(error).splitlines()[0]}") from None
     order = next((stat for stat, name in table.reasons.items() if name == table.by), table.by)
-    reasons = [f"{value} as {stat}" for stat, value in (table.reasons | {order: table.by}).items()]
+    reasons = table.explanation(**{order: table.by})
     keys = list(map(quoted, table.columns))
     if not candidates:
         best = rows.order(f"{table.by} desc nulls last, {', '.join(keys)}").limit(top)
-        return records(best.project(", ".join(keys + reasons)))
+        return records(best.project(", ".join([*keys, reasons])))
 
     wanted = list(
         dict.fromkeys(
@@ -30,11 +30,11 @@ def rank(table: Table, where: str | None, candidates: list[str], top: int) -> li
     )
     *fixed, last = table.columns
     listed = f"cast({quoted(last)} as varchar) in ({', '.join(map(text, wanted)) or 'null'})"
-    found = records(rows.filter(listed).project(", ".join(keys + reasons)))
+    found = records(rows.filter(listed).project(", ".join([*keys, reasons])))
     if len({tuple(row[column] for column in fixed) for row in found}) > 1:
         raise ConfigError(f"--candidates: choose one {' and '.join(fixed)} with --where")
     served = ", ".join(f"{sql.real(value)} as {name}" for name, value in table.defaults.items())
-    unseen = records(run_sql(rows, f"select {', '.join(reasons)} from (select {served})"))[0]
+    unseen = records(run_sql(rows, f"select {reasons} from (select {served})"))[0]
     unseen = {column: found[0][column] if found else None for column in table.columns} | unseen
     known = {str(row[last]): row for row in found}
     explained = [known.get(value, unseen | {last: value}) for value in wanted]
