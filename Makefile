@@ -12,6 +12,7 @@ endif
 
 demo: .venv/demo $(JAVA)
 	.venv/bin/coec demo
+	@echo "To put coec on your PATH: . .venv/bin/activate"
 
 test: .venv/test $(JAVA)
 	.venv/bin/python $(PYTEST) -m "not system"

@@ -4,10 +4,11 @@ import json
 import os
 import sys
 from enum import StrEnum
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from coec_spark.cli import show
 from coec_spark.cli.compute import Compute, computes
@@ -35,6 +36,19 @@ class Format(StrEnum):
     jsonl = "jsonl"
     judgments = "opensearch-judgments"
     bulk = "opensearch-bulk"
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"coec-spark {version('coec-spark')}")
+        raise Exit
+
+
+@app.callback()
+def options(
+    _: Annotated[bool, Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 @app.command()

@@ -26,13 +26,14 @@ def table(rows: Iterable[dict[str, Any]], title: str = "") -> None:
         title=Text(plain(title), "bold") if title else None,
         title_justify="left",
     )
-    for name, value in (listed[0] if listed else {}).items():
-        is_number = isinstance(value, int | float)
+    columns = {name: [row[name] for row in listed] for name in (listed[0] if listed else {})}
+    for name, values in columns.items():
+        is_number = isinstance(values[0], int | float)
         grid.add_column(
             Text(plain(name)), justify="right" if is_number else "left", overflow="fold"
         )
-    for row in listed:
-        grid.add_row(*(Text(_cell(value)) for value in row.values()))
+    for cells in zip(*map(_cells, columns.values()), strict=True):
+        grid.add_row(*map(Text, cells))
     console = Console()
     (console if console.is_terminal else Console(width=200)).print(grid)
 
@@ -54,7 +55,8 @@ def summary(found: dict[str, Any]) -> None:
         verdict = "converged" if converged else "not converged"
         line(f"curve: {model['method']}, fitted as of {model['as_of']}, {verdict}")
     for action, sums in found.get("actions", {}).items():
-        line(f"{action}: {_cell(sums['actual'])} actual, {_cell(sums['expected'])} expected")
+        actual, expected = _cells([sums["actual"], sums["expected"]])
+        line(f"{action}: {actual} actual, {expected} expected")
     for key, counts in found.get("keys", {}).items():
         nulls = counts["null_key_impressions"]
         if "rows" in counts:
@@ -81,7 +83,11 @@ def _scores(scores: list[dict[str, Any]]) -> None:
     table(rows.values(), "Held-out loss for each impression, lower is better (actual / predicted)")
 
 
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:,.2f}".removesuffix(".00") if abs(value) >= 100 else f"{value:.2f}"
-    return "-" if value is None else plain(value)
+def _cells(values: list[Any]) -> list[str]:
+    """Numbers get two decimals, unless all of them are whole."""
+    numbers = {value: f"{value:,.2f}" for value in values if isinstance(value, float)}
+    suffix = ".00" * all(text.endswith(".00") for text in numbers.values())
+    return [
+        numbers[v].removesuffix(suffix) if isinstance(v, float) else plain("-" if v is None else v)
+        for v in values
+    ]

@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from textwrap import wrap
 
 from pyspark.sql import SparkSession
 
@@ -63,12 +64,12 @@ def write_starter(spark: SparkSession, log: str, to: Path) -> list[str]:
     item = role["item"] or _FILL_IN
     lines = [
         "# Guessed from the log's columns. docs/config.md explains every setting.",
-        f"# Columns: {_toml(names[:60])}",
+        *wrap(f"Columns: {_toml(names[:60])}", 98, initial_indent="# ", subsequent_indent="#   "),
         "",
         '# timezone = "UTC"  # where days begin',
         "",
         "[impressions]",
-        f"path = {_toml(log)}",
+        f"path = {_toml(log.removeprefix(f'{to.absolute().parent}/'))}",
         f"position = {_toml(role['position'] or _FILL_IN)}",
         _optional(
             "timestamp", role["timestamp"], "ts", "lets old days fade, and `coec update` run"

@@ -1,5 +1,8 @@
+import re
+
 import pytest
 
+from coec_spark.cli import show
 from tests.helpers import random_log, write_config, write_days
 
 
@@ -27,11 +30,13 @@ def test_the_demo_overwrites_nothing(cli, tmp_path):
     assert "would overwrite" in cli("demo", tmp_path).err
 
 
-def test_init_writes_a_config_that_runs(cli, tmp_path):
+def test_init_writes_a_config_that_runs_and_moves_with_its_log(cli, tmp_path):
     write_days(tmp_path / 'a "log"', random_log(0, days=2))
     command = ("init", tmp_path / 'a "log"', "--to", tmp_path / "coec.toml")
     assert cli(*command, "--json").json["to_fill_in"] == []
-    summary = cli("run", tmp_path / "coec.toml", "--json").json
+    moved = tmp_path.rename(tmp_path.with_name(f"{tmp_path.name}-moved"))
+    summary = cli("run", moved / "coec.toml", "--json").json
+    moved.rename(tmp_path)
     assert (list(summary["actions"]), list(summary["keys"])) == (
         ["click", "revenue"],
         ["item", "query_item"],
@@ -58,3 +63,12 @@ def test_evaluate_prints_a_column_for_each_method(cli, tmp_path):
     write_days(tmp_path / "log", random_log(0, days=3))
     shown = cli("evaluate", write_config(tmp_path, impressions={"timestamp": None})).out
     assert "key action half_life position ctr coec score" in " ".join(shown.split())
+
+
+def test_version(cli):
+    assert re.fullmatch(r"coec-spark \d+\.\d+\.\d+\n", cli("--version").out)
+
+
+def test_a_column_has_decimals_in_every_row_or_in_none(capsys):
+    show.table([{"id": 1234, "n": 3131.0, "x": 1.0}, {"id": None, "n": 11.0, "x": 0.456}])
+    assert capsys.readouterr().out.split()[-6:] == ["1234", "3,131", "1.00", "-", "11", "0.46"]
