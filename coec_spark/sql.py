@@ -31,6 +31,10 @@ def case(branches: Iterable[tuple[str, str]], otherwise: str = "null") -> str:
     return f"(case {whens} else {otherwise} end)" if whens else otherwise
 
 
+def matches(value: str, pattern: str) -> str:
+    return f"({value} rlike {text(pattern)})"
+
+
 def all_present(columns: Iterable[str]) -> str:
     return " and ".join(f"{column} is not null" for column in columns) or "true"
 

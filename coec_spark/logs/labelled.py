@@ -10,7 +10,7 @@ from coec_spark import sql
 from coec_spark.config import Config
 from coec_spark.days import MICROS_PER_DAY, in_days
 from coec_spark.errors import raise_faults
-from coec_spark.logs import parse
+from coec_spark.logs import times
 from coec_spark.logs.clean import Logs
 from coec_spark.logs.lookups import join_lookup, wanted_columns
 from coec_spark.logs.rows import RAW, Rows
@@ -65,7 +65,7 @@ def read_labelled(
     take_keys(rows, config)
     rows.outputs[_GIVEN] = RAW
     raise_faults(faults)
-    day = parse.day(f"({c.TIME} - {round(in_days(lag) * MICROS_PER_DAY)})", config.timezone)
+    day = times.day(f"({c.TIME} - {round(in_days(lag) * MICROS_PER_DAY)})", config.timezone)
     judged = rows.finish().withColumn(c.AS_OF, F.expr(f"if({c.REASON} is null, {day}, 0)"))
     kept = materialize(judged.drop(c.ROW))
     counts = kept.groupBy(c.AS_OF, c.REASON).count().collect()

@@ -12,8 +12,8 @@ from coec_spark import sql
 from coec_spark.config.sections import Source
 from coec_spark.days import MICROS_PER_DAY, to_date
 from coec_spark.errors import suggest
-from coec_spark.logs import parse, reasons
-from coec_spark.logs.parse import Field
+from coec_spark.logs import numbers, reasons, times
+from coec_spark.logs.field import Field
 from coec_spark.spark import TIMEZONE, is_sail
 
 MAX_LIST = 10_000
@@ -78,8 +78,8 @@ class Rows:
 
     def type_of(self, setting: str, expression: str, required: bool = True) -> str | None:
         spark = self.frame.sparkSession
-        times = {name.casefold() for name, kind in self.frame.dtypes if kind == "timestamp"}
-        if times & sql.words(expression) and is_sail(spark) and spark.conf.get(TIMEZONE) != "UTC":
+        zoned = {name.casefold() for name, kind in self.frame.dtypes if kind == "timestamp"}
+        if zoned & sql.words(expression) and is_sail(spark) and spark.conf.get(TIMEZONE) != "UTC":
             self.faults.append(
                 f"{self._at(setting)}: Sail works out SQL on times in UTC, whatever the time zone; "
                 "use --engine spark"
@@ -135,9 +135,9 @@ class Rows:
             self.faults.append(f"{self._at(setting)}: {label!r} is {field.type}, not a number")
         sniffed = c.DECIMAL_COMMA if c.DECIMAL_COMMA in self.frame.columns else "false"
         comma = {".": "false", ",": "true", None: sniffed}[self.source.decimal]
-        self.outputs[name] = parse.number(field, comma)
+        self.outputs[name] = numbers.as_double(field, comma)
         if field.is_text and not self.source.decimal:
-            self.clues[f"{name}_unclear"] = f"not {comma} and {parse.ambiguous_number(field)}"
+            self.clues[f"{name}_unclear"] = f"not {comma} and {numbers.is_ambiguous(field)}"
             self.reject(
                 f"{when} and {name}_unclear",
                 f"{reasons.FATAL}a comma in {label} may mark decimals or thousands; "
@@ -151,14 +151,14 @@ class Rows:
         """SQL for the row's time in microseconds, if the source has one."""
         label = self.source.timestamp
         field = self.field("timestamp", label) if label else None
-        return parse.microseconds(field, self.source.time_format) if field else None
+        return times.microseconds(field, self.source.time_format) if field else None
 
     def take_time(self) -> None:
         self.outputs[c.TIME] = self.time() or "cast(null as bigint)"
         if not (label := self.source.timestamp) or not (field := self.find(label)):
             return
         if field.is_text and not self.source.time_format:
-            self.clues["_time_unclear"] = parse.ambiguous_date(field)
+            self.clues["_time_unclear"] = times.is_ambiguous(field)
             self.reject(
                 f"{c.TIME} is null and _time_unclear",
                 f"{reasons.FATAL}{label} may put the day or the month first; set "

@@ -6,7 +6,7 @@ from pyspark.sql import functions as F
 from coec_spark import columns as c
 from coec_spark.config import Config
 from coec_spark.config.sections import Action
-from coec_spark.logs import parse, reasons
+from coec_spark.logs import reasons, times
 from coec_spark.logs.attribution import TYPE, is_event
 from coec_spark.logs.rows import Rows
 
@@ -66,7 +66,7 @@ def take_events(rows: Rows, name: str, config: Config) -> None:
 def finish(rows: Rows, config: Config, timeless_day: str) -> DataFrame:
     """The rows with their day, null actions as 0, and deep positions as one."""
     frame = rows.finish()
-    day = parse.day(c.TIME, config.timezone) if rows.source.timestamp else timeless_day
+    day = times.day(c.TIME, config.timezone) if rows.source.timestamp else timeless_day
     columns = {
         name: f"coalesce({name}, 0e0)" for name in frame.columns if name.startswith(c.actual(""))
     }

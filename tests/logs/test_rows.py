@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 import pytest
 
 import coec_spark as coec
-from coec_spark.logs import parse
-from coec_spark.logs.parse import Field
+from coec_spark.logs import numbers, times
+from coec_spark.logs.field import Field
 from coec_spark.spark import settled
 from tests.helpers import ACTIONS, at, config, frame, random_log
 
@@ -29,20 +29,35 @@ def test_times_as_people_write_them(spark):
         "2026/03/04 10:30:00",
         "04.03.2026 10:30",
         " 2026-03-04 10:30 ",
+        "4 March 2026 10:30",
+        "04-MAR-2026 09:30:00 UTC",
+        "Mar. 4, 2026, 10:30:00",
     ]
     same += [f"{moment * 1000**power:.0f}" for power in range(4)] + [f"{moment}"]
     wanted = dict.fromkeys(same, moment * 1e6)
-    wanted |= dict.fromkeys(["2026-03-04", "20260304"], (moment - 10.5 * 3600) * 1e6)
     wanted |= dict.fromkeys(
-        ["now", "10:30", "170000", "2026", "46085.5", "2026-02-30", "03/04/2026", ""]
+        ["2026-03-04", "20260304", "March 4 2026"], (moment - 10.5 * 3600) * 1e6
     )
-    assert parsed(spark, wanted, lambda field: parse.microseconds(field, None)) == wanted
+    wanted |= dict.fromkeys(
+        [
+            "now",
+            "10:30",
+            "170000",
+            "2026",
+            "46085.5",
+            "2026-02-30",
+            "03/04/2026",
+            "",
+            "Mar 4, 2026 10:30 PM",
+        ]
+    )
+    assert parsed(spark, wanted, lambda field: times.microseconds(field, None)) == wanted
 
 
 def test_numbers_as_people_write_them(spark):
     wanted = {"3.0": 3, " 1e2 ": 100, "TRUE": 1, "no": 0, "1,234.5": 1234.5, "": None, "NULL": None}
     wanted |= dict.fromkeys(["1d", "$5", "n/a", "1.2.3"], float("nan"))
-    found = parsed(spark, wanted, lambda field: parse.number(field, "false"))
+    found = parsed(spark, wanted, lambda field: numbers.as_double(field, "false"))
     assert found == pytest.approx(wanted, nan_ok=True)
     wanted = {
         "12,5": 12.5,
@@ -51,7 +66,7 @@ def test_numbers_as_people_write_them(spark):
         "1.234": 1234,
         "1,234": 1.234,
     }
-    assert parsed(spark, wanted, lambda field: parse.number(field, "true")) == wanted
+    assert parsed(spark, wanted, lambda field: numbers.as_double(field, "true")) == wanted
 
 
 def test_bad_rows_are_set_aside_with_their_reasons(spark):
@@ -137,3 +152,11 @@ def test_an_endless_list_is_refused(spark):
     pages = {"timestamp": None, "list": "results", "columns": {"item": "element"}}
     with pytest.raises(coec.DataError, match="more than 10,000 elements"):
         coec.run(log, config(impressions=pages, quality={"max_rejected": 1}))
+
+
+def test_a_number_is_an_epoch_time_or_a_compact_date(spark):
+    rows = spark.sql("select * from values (1772582400L), (20260304L), (46085L) as t(value)")
+    with settled(spark, "UTC"):
+        time = times.microseconds(Field("value", "value", "bigint"), None)
+        found = dict(rows.selectExpr("value", time).collect())
+    assert found == {1772582400: 1772582400e6, 20260304: 1772582400e6, 46085: None}
