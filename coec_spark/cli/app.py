@@ -1,5 +1,6 @@
 """The `coec` command. Each command imports what it needs, so that the light ones start quickly."""
 
+import io
 import json
 import os
 import sys
@@ -220,6 +221,8 @@ def export(
 
 def main(*command: str) -> None:
     """A job script names its command, and passes on its own arguments."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a log's text may not fit the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app([*command, *sys.argv[1:]], prog_name="coec")
     except Exception as error:

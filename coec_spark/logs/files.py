@@ -77,8 +77,14 @@ def list_files(where: str, location: str, spark: SparkSession | None) -> list[Fi
                 and not base.startswith(("_committed", "_started"))
             ):
                 raise DataError(f"{where}: Spark skips names that start with _; rename {file.uri}")
-            if file.size and base[:1] not in "._":
-                found.append(file)
+            if not file.size or base[:1] in "._":
+                continue
+            if info.get("islink") and system.isdir(name):  # as `latest`, it would repeat rows
+                raise DataError(
+                    f"{where}: {name} is a link to a folder, and is not followed; set path to a "
+                    "glob or a list of the folders to read"
+                )
+            found.append(file)
     return found
 
 

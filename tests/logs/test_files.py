@@ -102,6 +102,13 @@ def test_files_merge_by_name_wherever_they_lie(facts):
     assert facts(files) == WANTED
 
 
+def test_a_link_to_a_folder_is_read_only_where_the_path_names_it(facts, tmp_path):
+    (tmp_path / "latest").symlink_to(tmp_path / "day")
+    with pytest.raises(coec.DataError, match="latest is a link to a folder"):
+        facts({"day/log.csv": PLAIN}, format="csv")
+    assert facts({}, path=tmp_path / "late*") == WANTED
+
+
 def test_a_key_in_the_last_column_keeps_no_carriage_return(facts):
     lines = ["ts,position,click,revenue,item", "2026-03-04,1,1,1234.5,007", '2026-03-05,2,0,,"7"']
     assert facts({"log.csv": "\r\n".join([*lines, ""])}) == WANTED[:2]

@@ -13,7 +13,7 @@ import pytest
 from tests.helpers import ALL_STATS, KEYS, on, random_log, read, write_config, write_days
 
 SCRIPT = "</script><img src=x onerror=document.title='owned'>"
-QUERIES = {"shoes": SCRIPT, "hats": "=1+1", "bags": "[bold]x\x1b[2J", None: "plain"}
+QUERIES = {"shoes": SCRIPT, "hats": "=1+1", "bags": "[bold]x\x1b[2Jé", None: "plain"}
 LEARNT = {"smoothing": "auto", "stats": ["actual", "expected", "coec", "score"]}
 
 
@@ -72,11 +72,12 @@ def test_intervals_that_were_not_published_are_worked_out(cli, shop, tmp_path):
         assert [row[end] for row in derived] == pytest.approx([row[end] for row in exact])
 
 
-def test_rank_needs_no_spark(shop):
+def test_rank_needs_no_spark_and_no_unicode_terminal(shop):
     code = "import sys; sys.modules['pyspark'] = None; from coec_spark.cli.app import main; main()"
     command = [sys.executable, "-c", code, "rank", shop, "--key", "pair", "--top", "99"]
-    shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert r"[bold]x\x1b[2J" in shown
+    env = os.environ | {"PYTHONIOENCODING": "ascii"}
+    shown = subprocess.run(command, env=env, capture_output=True, text=True, check=True).stdout
+    assert r"[bold]x\x1b[2J\xe9" in shown
     assert "\x1b" not in shown
 
 
