@@ -117,8 +117,9 @@ def _only_data(frame: DataFrame, dialect: Dialect) -> DataFrame:
         f"{_squeezed(joined)} not in ({', '.join(map(sql.text, not_data))}), true)"
     )
     separator = re.escape(dialect.separator).replace("\\\t", "\t")
-    whole_row = sql.text(rf"\n([^\n{separator}]*{separator}){{{max(len(dialect.names) - 1, 2)}}}")
-    swallowed = f"if(contains({joined}, '\\n') and {joined} rlike {whole_row}, {joined}, null)"
+    whole_row = rf"\n([^\n{separator}]*{separator}){{{max(len(dialect.names) - 1, 2)}}}"
+    swallows = f"contains({joined}, '\\n') and {sql.matches(joined, whole_row)}"
+    swallowed = f"if({swallows}, {joined}, null)"
     return frame.where(is_data).withColumns(
         {
             c.MALFORMED: F.expr(f"coalesce({c.MALFORMED}, {swallowed})"),

@@ -51,7 +51,7 @@ class Rows:
                 older = f"{field.sql} < date '{first}'"
             else:
                 digits = f"replace({field.as_text}, '-', '')"
-                older = f"{digits} rlike '^[12][0-9]{{7}}' and {digits} < '{first:%Y%m%d}'"
+                older = f"{sql.matches(digits, '^[12][0-9]{7}')} and {digits} < '{first:%Y%m%d}'"
             self.frame = self.frame.where(f"{field.sql} is null or not ({older})")
 
     def unnest(self) -> None:

@@ -42,8 +42,12 @@ def finished(*command, cwd, env=ENV):
     return done.stdout
 
 
+def conf_options(*settings):
+    return [part for setting in settings for part in ("--conf", setting)]
+
+
 def coec(*arguments, cwd, conf=None):
-    settings = [part for item in (conf or {}).items() for part in ("--conf", "=".join(item))]
+    settings = conf_options(*map("=".join, (conf or {}).items()))
     return json.loads(
         finished(sys.executable, "-m", "coec_spark", *arguments, *settings, "--json", cwd=cwd)
     )

@@ -7,7 +7,7 @@ import pyspark
 import pytest
 
 from tests.helpers import assert_same, by_key, on
-from tests.system.conftest import ENV, SPARK_HOME, coec, finished, free_port
+from tests.system.conftest import ENV, SPARK_HOME, coec, conf_options, finished, free_port
 
 pytestmark = pytest.mark.system
 PROJECT = Path(__file__).parents[2]
@@ -18,10 +18,6 @@ def taken(shop):
     table = by_key(shop.parent / f"out/features/pair/as_of={on(12)}", "query", "item")
     shutil.rmtree(shop.parent / "out")
     return table
-
-
-def conf_options(*settings):
-    return [part for setting in settings for part in ("--conf", setting)]
 
 
 @pytest.fixture
