@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from datetime import date
-from functools import cache
 
 from pyspark.sql import DataFrame
 
@@ -13,6 +12,7 @@ from coec_spark.logs.clean import Logs
 from coec_spark.pipeline import evaluate as evaluation
 from coec_spark.pipeline import training
 from coec_spark.pipeline import update as updating
+from coec_spark.pipeline.carry import Storage
 from coec_spark.pipeline.fit import fit_model
 from coec_spark.pipeline.prepare import prepare
 from coec_spark.pipeline.state import State
@@ -50,11 +50,7 @@ def update(
     """Adds the open days to `state`, an earlier result's. With no state it is `run`."""
     logs = _logs(logs)
     with settled(logs.spark, config.timezone):
-        result = _detached(updating.update(logs, config, state, _day(as_of)))
-        # Without this cut, each day's plan would hold those of all the days before it.
-        cut = cache(materialize)  # keys may share a table
-        sums = {key: cut(frame) for key, frame in result.state.sums.items()}
-        return replace(result, state=replace(result.state, sums=sums))
+        return _detached(updating.update(logs, config, state, _day(as_of), Storage()))
 
 
 def training_set(

@@ -12,6 +12,8 @@ from coec_spark.config import Config
 DAY = "_day"
 KNOWN = "_known"
 TIME = "_time"  # microseconds since 1970
+PARTITION = "_partition"  # the source's, to the day
+FINGERPRINT = "_fingerprint"
 POSITION = "_position"
 CELL = "_cell"
 SHOWN = "_shown"

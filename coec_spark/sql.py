@@ -35,6 +35,11 @@ def matches(value: str, pattern: str) -> str:
     return f"({value} rlike {text(pattern)})"
 
 
+def among(value: str, numbers: Iterable[int]) -> str:
+    listed = ", ".join(map(str, numbers))
+    return f"{value} in ({listed})" if listed else "false"
+
+
 def all_present(columns: Iterable[str]) -> str:
     return " and ".join(f"{column} is not null" for column in columns) or "true"
 

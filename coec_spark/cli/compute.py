@@ -45,7 +45,11 @@ class Compute:
     ] = False
 
     def result(
-        self, config: Config | None, job: Callable[["SparkSession"], Any], reads: Sequence[str] = ()
+        self,
+        config: Config | None,
+        job: Callable[["SparkSession"], Any],
+        reads: Sequence[str] = (),
+        recurring: bool = False,
     ) -> Any:
         from coec_spark.cli.progress import progress
         from coec_spark.cli.session import is_submitted, session
@@ -59,7 +63,7 @@ class Compute:
         conf = dict(setting.split("=", 1) for setting in self.conf or [])
         with (
             progress(silent=self.as_json and is_submitted()),  # spark-submit merges the streams
-            session(self.master, self.remote, sail, conf, config, reads) as spark,
+            session(self.master, self.remote, sail, conf, config, reads, recurring) as spark,
             settled(spark, config.timezone if config else "UTC"),
         ):
             return job(spark)
@@ -74,7 +78,7 @@ class Compute:
 
             return getattr(jobs, job)(spark, config, *arguments, **options)
 
-        summary = self.result(config, work, reads)
+        summary = self.result(config, work, reads, recurring=job == "update")
         if self.as_json:
             print(json.dumps(summary, indent=2))
         else:

@@ -15,6 +15,7 @@ from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
 from coec_spark.cli import tuning
+from coec_spark.cli.archive import ClassArchive
 from coec_spark.config import Config
 from coec_spark.errors import CoecError
 from coec_spark.spark import SAIL_SCRATCH, overridden
@@ -28,8 +29,12 @@ def session(
     conf: dict[str, str],
     config: Config | None,
     reads: Sequence[str] = (),
+    recurring: bool = False,
 ) -> Iterator[SparkSession]:
-    """`reads` are the paths that the command reads besides the config's."""
+    """`reads` are the paths that the command reads besides the config's.
+
+    A `recurring` command may spend seconds on making the next one start sooner.
+    """
     warnings.filterwarnings("ignore", module="pyspark")
     if sail:
         with (
@@ -45,17 +50,19 @@ def session(
         with overridden(active, conf):
             yield active
     else:
-        spark = _classic(conf | ({"spark.master": master} if master else {}), config, reads)
-        yield spark
-        if is_submitted():  # a cluster manager takes an open context for a failure
-            spark.stop()
+        conf = conf | ({"spark.master": master} if master else {})
+        with _classic(conf, config, reads, recurring) as spark:
+            yield spark
 
 
 def is_submitted() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
-def _classic(conf: dict[str, str], config: Config | None, reads: Sequence[str]) -> SparkSession:
+@contextmanager
+def _classic(
+    conf: dict[str, str], config: Config | None, reads: Sequence[str], recurring: bool
+) -> Iterator[SparkSession]:
     defaults = {
         "spark.app.name": "coec",
         "spark.log.level": "WARN",
@@ -63,27 +70,40 @@ def _classic(conf: dict[str, str], config: Config | None, reads: Sequence[str]) 
     }
     if config and (config.output.database or any(s.table for s in config.sources.values())):
         defaults["spark.sql.catalogImplementation"] = "hive"
+    archive = None
     if is_submitted():
         SparkContext._ensure_initialized()  # only then does SparkConf see spark-submit's settings
-        given = dict(SparkConf().getAll())
-    elif os.environ.get("JAVA_HOME") or shutil.which("java"):
-        given = _site_defaults()
+        given = dict(SparkConf().getAll()) | conf
     else:
-        raise CoecError(
-            "Java 17 or later is needed: `sudo apt install default-jre-headless`, or "
-            "`conda install -c conda-forge openjdk`; or use --engine sail"
-        )
-    given |= conf
+        given, archive = _site_defaults() | conf, ClassArchive(_java())
     if given.setdefault("spark.master", "local[*]").startswith("local"):
+        small = config is not None and tuning.is_small(config, *reads)
+        is_plain = not any(setting.startswith("spark.driver.extra") for setting in given)
         defaults |= tuning.local_mode(
             own_memory=not is_submitted() and "spark.driver.memory" not in given,
-            small=config is not None and tuning.is_small(config, *reads),
+            small=small,
+            java=archive.options(recurring and is_plain and not small) if archive else [],
         )
     settings = SparkConf().setAll(list((defaults | given).items()))
     with ThreadPoolExecutor() as meanwhile:  # the JVM takes as long to start as these to import
         meanwhile.submit(import_module, "coec_spark.store.jobs")
-        SparkContext._ensure_initialized(conf=settings)
-    return SparkSession.Builder().config(conf=settings).getOrCreate()
+        spark = SparkSession.Builder().config(conf=settings).getOrCreate()
+    yield spark
+    if archive:
+        archive.save()
+    else:  # a cluster manager takes an open context for a failure
+        spark.stop()
+
+
+def _java() -> Path:
+    home = os.environ.get("JAVA_HOME")
+    if found := shutil.which("java", path=Path(home, "bin") if home else None):
+        return Path(found)
+    raise CoecError(
+        (f"JAVA_HOME is {home}, which has no bin/java. " if home else "")
+        + "Java 17 or later is needed: `sudo apt install default-jre-headless`, or "
+        "`conda install -c conda-forge openjdk`; or use --engine sail"
+    )
 
 
 def _site_defaults() -> dict[str, str]:

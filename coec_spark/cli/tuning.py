@@ -14,6 +14,7 @@ SAIL = {
 }
 SMALL_BYTES = 4 << 20  # up to here, compiling and planning take longer than computing
 
+_PLANNER = ("org.antlr", "org.apache.spark.sql.catalyst.trees", "org.apache.xbean", "org.codehaus")
 _JAVA = (
     "-XX:+IgnoreUnrecognizedVMOptions",
     "-XX:+UseParallelGC",
@@ -24,13 +25,15 @@ _JAVA = (
     "-XX:Tier4InvocationThreshold=150000",
     "-XX:Tier4MinInvocationThreshold=20000",
     "-XX:Tier4CompileThreshold=400000",
+    "-XX:CompileCommand=quiet",
+    *(f"-XX:CompileCommand=MaxNodeLimit,{package}.*::*,1" for package in _PLANNER),
 )
 _QUICK_JAVA = ("-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=240m")
 
 
-def local_mode(own_memory: bool, small: bool) -> dict[str, str]:
+def local_mode(own_memory: bool, small: bool, java: list[str]) -> dict[str, str]:
     cores = os.cpu_count() or 1
-    java: list[str] = [*_JAVA, *_QUICK_JAVA * small]
+    java = [*_JAVA, *_QUICK_JAVA * small, *java]
     settings = {
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
@@ -39,7 +42,14 @@ def local_mode(own_memory: bool, small: bool) -> dict[str, str]:
         "spark.sql.shuffle.partitions": str(2 * cores),
         "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",
         "spark.shuffle.compress": "false",
+        "spark.shuffle.checksum.enabled": "false",
+        "spark.shuffle.file.buffer": "256k",
+        "spark.sql.codegen.useIdInClassName": "false",  # like stages then share compiled code
+        "spark.hadoop.parquet.block.size": str(16 << 20),
         "spark.hadoop.parquet.enable.dictionary": "false",
+        # Rows are in no order, so a reader could skip nothing by these.
+        "spark.hadoop.parquet.column.statistics.enabled": "false",
+        "spark.hadoop.parquet.size.statistics.enabled": "false",
     }
     if small:
         settings |= {

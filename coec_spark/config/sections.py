@@ -100,6 +100,10 @@ class Source(Section):
     list: str | None = None  # last, as it hides the built-in
 
     @property
+    def partition_column(self) -> str:
+        return self.partition or "date"
+
+    @property
     def text_encoding(self) -> str:
         return str(self.options.get("encoding", self.encoding)).lower()
 

@@ -97,9 +97,12 @@ class Config(sections.Section):
         return list(dict.fromkeys(column for key in self.keys.values() for column in key.columns))
 
     @property
+    def longest_delay(self) -> int:
+        return max(action.delay for action in self.actions.values())
+
+    @property
     def open_days(self) -> int:
-        longest = max(action.delay for action in self.actions.values())
-        return math.ceil(in_days(self.update.late)) + longest
+        return math.ceil(in_days(self.update.late)) + self.longest_delay
 
     @property
     def skip_days(self) -> set[int]:

@@ -15,9 +15,10 @@ from coec_spark.days import in_days
 from coec_spark.features.value import PLACED, ripe
 from coec_spark.spark import aggregate, total
 
-SETTLED = "_settled"
+LOT = "_lot"  # a number for each group of days whose sums are kept apart
 WEIGHT, WEIGHT_SQUARED = "_weight", "_weight_squared"
 _COMPACTNESS_SAMPLE = 5_000  # rows
+_ROUNDING = 1e-12  # what is left of terms that cancel, as a share of them
 
 
 @dataclass(frozen=True)
@@ -64,22 +65,22 @@ def ripened(valued: DataFrame, model: Model, config: Config, as_of: int) -> Data
     return valued.withColumns(scaled) if scaled else valued
 
 
-def finest(valued: DataFrame, config: Config, as_of: int, settled_before: int) -> DataFrame:
+def finest(valued: DataFrame, config: Config, as_of: int, lot: str) -> DataFrame:
     """The one pass that serves every key, action and half-life: sums by all key columns."""
     sums = sums_of(config)
     weights = {each.decay: each.weight(f"{as_of - 1} - {c.DAY}") for each in sums}
     named = {decay: f"_w{index}" for index, decay in enumerate(weights)}
     weighted = valued.selectExpr(
         "*",
-        f"{c.DAY} < {settled_before} as {SETTLED}",
+        f"{lot} as {LOT}",
         *(f"{weight} as {named[decay]}" for decay, weight in weights.items()),
     )
     totals = (f"sum({each.of} * {named[each.decay]}) as {each.name}" for each in sums)
-    return aggregate(weighted, [*c.keys(config.key_columns), SETTLED], totals)
+    return aggregate(weighted, [*c.keys(config.key_columns), LOT], totals)
 
 
-def aged(sums: DataFrame, config: Config, days: int) -> DataFrame:
-    factors = {each.name: math.exp(-each.decay * days) for each in sums_of(config)}
+def aged(sums: DataFrame, config: Config, days: int, sign: int = 1) -> DataFrame:
+    factors = {each.name: sign * math.exp(-each.decay * days) for each in sums_of(config)}
     keys = [column for column in sums.columns if column.startswith(c.key(""))]
     return sums.selectExpr(*keys, *(f"{n} * {sql.real(f)} as {n}" for n, f in factors.items()))
 
@@ -95,22 +96,35 @@ def has_key(frame: DataFrame, labels: list[str]) -> str:
     return " and ".join([sql.all_present(c.keys(labels)), *lists])
 
 
-def for_key(frame: DataFrame, config: Config, key: str, columns: list[str]) -> DataFrame:
-    """The rows that have this key, once for each distinct value of a list."""
+def for_key(
+    frame: DataFrame, config: Config, key: str, columns: list[str] | None = None
+) -> DataFrame:
+    """The sums, or `columns`, of rows with this key: once for each distinct value of a list."""
     own = config.keys[key].columns
-    rows = frame.select(*c.keys(config.grain(key)), *columns)
+    rows = frame.select(
+        *c.keys(config.grain(key)), *names_of(config) if columns is None else columns
+    )
     for column in lists_in(frame, own):
         rows = rows.withColumn(column, F.explode(F.array_distinct(column)))
     return rows.where(sql.all_present(c.keys(own)))
 
 
 def by_key(fine: DataFrame, config: Config) -> dict[str, DataFrame]:
-    columns = [SETTLED, *names_of(config)]
-    return {key: for_key(fine, config, key, columns) for key in config.keys}
+    return {key: rolled_up(for_key(fine, config, key), config, key) for key in config.keys}
 
 
-def rolled_up(rows: DataFrame, config: Config, key: str) -> DataFrame:
-    return total(rows, c.keys(config.grain(key)), names_of(config))
+def rolled_up(rows: DataFrame, config: Config, key: str, cancelling: bool = False) -> DataFrame:
+    """`cancelling` rows include negative ones, and what those take back whole becomes exactly 0."""
+    grain = c.keys(config.grain(key))
+    if key in config.widest_keys:  # its rows hardly repeat, so adding before the shuffle only costs
+        rows = rows.repartition(*grain)
+    if not cancelling:
+        return total(rows, grain, names_of(config))
+    left = (
+        f"if(sum({n}) > {sql.real(_ROUNDING)} * sum(abs({n})), sum({n}), 0e0) as {n}"
+        for n in names_of(config)
+    )
+    return aggregate(rows, grain, left)
 
 
 def left_out(fine: DataFrame, config: Config) -> dict[str, int]:
@@ -129,7 +143,7 @@ def is_compact(fine: DataFrame, config: Config) -> bool:
         grain = c.keys(config.grain(key))
         if len(grain) == len(config.key_columns):
             return True
-        hashed = fine.where(SETTLED).selectExpr(f"{sql.fingerprint(grain)} as hash")
+        hashed = fine.selectExpr(f"{sql.fingerprint(grain)} as hash")
         counts = hashed.orderBy("hash").limit(_COMPACTNESS_SAMPLE).groupBy("hash").count()
         return bool(counts.selectExpr("coalesce(avg(count), 1e0) <= 1.5").collect()[0][0])
 

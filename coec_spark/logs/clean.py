@@ -149,5 +149,5 @@ def _events(stream: Rows, config: Config) -> DataFrame:
 def _skip_days(facts: DataFrame, config: Config) -> DataFrame:
     if not config.skip_days:
         return facts
-    skipped = f"{c.DAY} in ({', '.join(map(str, config.skip_days))})"
+    skipped = sql.among(c.DAY, config.skip_days)
     return facts.withColumn(c.REASON, F.expr(f"if({skipped}, '{reasons.SKIPPED_DAY}', {c.REASON})"))

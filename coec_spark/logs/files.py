@@ -25,6 +25,7 @@ class File:
     path: str  # for fsspec
     uri: str  # for Spark
     size: int
+    listing: str = ""  # all that the store says of it, which a rewrite changes
 
     @property
     def format(self) -> str | None:
@@ -67,7 +68,9 @@ def list_files(where: str, location: str, spark: SparkSession | None) -> list[Fi
     found = []
     for root in roots:
         for name, info in sorted(system.find(root, detail=True).items()):
-            file = File(system, name, for_spark(location, name), info["size"])
+            file = File(
+                system, name, for_spark(location, name), info["size"], str(sorted(info.items()))
+            )
             *folders, base = name[len(root.rpartition("/")[0]) + 1 :].split("/")
             if any(part[:1] in "._" and "=" not in part for part in folders[not is_glob :]):
                 continue
@@ -88,8 +91,10 @@ def list_files(where: str, location: str, spark: SparkSession | None) -> list[Fi
     return found
 
 
-def without_days_before(files: list[File], column: str, day: int) -> list[File]:
+def without_days_before(files: list[File], column: str, day: int | None) -> list[File]:
     """Leaves a day's margin for time zones, and at least one file to give the columns."""
+    if day is None:
+        return files
     folder, first = re.compile(rf"/{re.escape(column)}=(\d{{4}}-\d\d-\d\d)/"), str(to_date(day - 1))
     kept = [file for file in files if not (match := folder.search(file.uri)) or match[1] >= first]
     return kept or files[-1:]

@@ -68,8 +68,9 @@ def read_source(
     listed = {file.uri: file for path in source.path for file in list_files(where, path, spark)}
     if not (files := list(listed.values())):
         raise DataError(f"{where}: the log is empty: {', '.join(source.path)} holds no data")
-    if since is not None:
-        files = without_days_before(files, source.partition or "date", since)
+    files = without_days_before(files, source.partition_column, since)
+    if since is not None:  # so that Sail, too, can skip a folder by its date
+        known = known | {source.partition_column.casefold()}
     return _files(spark, where, files, form, source, known)
 
 

@@ -170,6 +170,15 @@ class Rows:
             ".time_format",
         )
 
+    def take_partition(self) -> None:
+        """A text log is read only once, so it has no partitions left to skip."""
+        if self.is_text or not (field := self.find(self.source.partition_column)):
+            return
+        if field.is_time:
+            self.outputs[c.PARTITION] = f"unix_date(cast({field.sql} as date))"
+        elif field.is_text or self.source.partition:
+            self.outputs[c.PARTITION] = f"substr({field.as_text}, 1, 10)"
+
     def take_id(self) -> None:
         names = [f"{c.ID}_{index}" for index in range(len(self.source.id))]
         self.take_text("id", self.source.id, names)

@@ -15,6 +15,7 @@ def take_impressions(rows: Rows, config: Config) -> None:
     source = config.impressions
     rows.check_where()
     rows.take_time()
+    rows.take_partition()
     rows.take_id()
     rows.take_number("position", source.position, c.POSITION)
     rows.reject(f"{c.POSITION} is null", f"no {source.position}")

@@ -62,7 +62,7 @@ def _split(logs: Logs) -> Logs:
 def _losses(log: Prepared, cut: int, methods: list[str]) -> list[tuple[object, ...]]:
     config = log.config
     model = fit_curve(log, None, cut)
-    fine = count(log, [model], None, cut, settled_before=0)
+    fine = count(log, [model], None, cut)
     weighed, model = weigh(sums.by_key(fine, config), config, model)
     fallback = defaults(fine.sparkSession, config, model).set_index(["key", "feature"])["value"]
     later = value(between(log.facts, cut, log.as_of), log.audit.cells, [model], config)

@@ -38,7 +38,7 @@ def fit_model(log: Prepared, since: int | None, as_of: int) -> Model:
     model, config = fit_curve(log, since, as_of), log.config
     if not config.learns_priors:
         return model
-    fine = count(log, [model], since, as_of, settled_before=0)
+    fine = count(log, [model], since, as_of)
     return weigh(sums.by_key(fine, config), config, model)[1]
 
 
@@ -49,19 +49,19 @@ def refit(log: Prepared, days: Sequence[int]) -> list[Model]:
 
 
 def count(
-    log: Prepared, models: Sequence[Model], since: int | None, as_of: int, settled_before: int
+    log: Prepared, models: Sequence[Model], since: int | None, as_of: int, lot: str = "0"
 ) -> DataFrame:
     """Sums by all key columns together, as at `as_of`."""
     valued = value(between(log.facts, since, as_of), log.audit.cells, models, log.config)
     ripened = sums.ripened(valued, models[-1], log.config, as_of)
-    return materialize(sums.finest(ripened, log.config, as_of, settled_before))
+    return materialize(sums.finest(ripened, log.config, as_of, lot))
 
 
 def weigh(
-    rows: Mapping[str, DataFrame], config: Config, model: Model
+    by_key: Mapping[str, DataFrame], config: Config, model: Model
 ) -> tuple[dict[str, DataFrame], Model]:
-    """Each key's evidence from its rows of sums, and the model with any priors that it lacked."""
-    totals = {key: sums.rolled_up(rows[key], config, key) for key in config.keys}
+    """Each key's evidence from its sums, and the model with any priors that it lacked."""
+    totals = dict(by_key)
     lacking = [
         key
         for key in totals

@@ -1,11 +1,14 @@
 """The first stage of every job: clean facts, their totals, and the verdict on their quality."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from coec_spark import columns as c
+from coec_spark import sql
 from coec_spark.config import Config
 from coec_spark.config.sections import ACTIVITY
 from coec_spark.days import to_date, today
@@ -15,7 +18,7 @@ from coec_spark.logs.audit import Audit
 from coec_spark.logs.cells import cell_id
 from coec_spark.logs.clean import Logs, clean, tally_events, unmatched_events
 from coec_spark.logs.tally import Tally
-from coec_spark.pipeline.state import State
+from coec_spark.pipeline.state import Days, State
 from coec_spark.spark import union
 
 
@@ -33,6 +36,27 @@ class Prepared:
     @property
     def rejected(self) -> DataFrame:
         return union(tally.rejected for tally in self.tallies)
+
+    def only(self, days: Sequence[int]) -> "Prepared":
+        """With the facts of these days alone, and without opening the partitions of others."""
+        facts = self.facts.where(sql.among(c.DAY, days))
+        if c.PARTITION in facts.columns:
+            holding = F.col(c.PARTITION).isin(self.audit.partitions(days))
+            facts = facts.where(holding | F.col(c.PARTITION).isNull())
+        return replace(self, facts=facts)
+
+    def rows_by_day(self) -> Days:
+        """The rows of each source, whether used or not."""
+        sources = {"impressions": self.audit.rows_by_day()}
+        for tally in self.tallies[1 : 1 + len(self.config.events)]:
+            found = tally.rows.groupBy(c.DAY).count().collect()
+            sources[tally.source] = {row[0]: row[1] for row in found}
+        rows: Days = {}
+        for source, counts in sources.items():
+            for day, count in counts.items():
+                if day and day < self.as_of:
+                    rows.setdefault(day, {})[source] = count
+        return rows
 
     def summary(self) -> dict[str, Any]:
         impressions, *others = self.tallies
@@ -63,8 +87,13 @@ def prepare(
     state: State | None = None,
     timeless_day: str | None = None,
     may_be_empty: bool = False,
+    stamps: Mapping[str, str] | None = None,
 ) -> Prepared:
-    """Without `as_of` it is the day after the newest impression that is not in the future."""
+    """Without `as_of` it is the day after the newest impression that is not in the future.
+
+    An update gives the `stamps` of the partitions that have any, and gets a fingerprint of each
+    open day.
+    """
     now = today(config.timezone)
     if not config.timed:
         as_of = as_of or now
@@ -75,7 +104,9 @@ def prepare(
     if config.curve.user:
         users = user_history(facts, config, state.users if state else None, first)
         facts = with_activity(facts, users, config)
-    audit = Audit.of(facts, config)
+    first_open = first if state else (as_of or now) - config.open_days
+    known = state.audited(stamps) if state and stamps else None
+    audit = Audit.of(facts, config, None if stamps is None else first_open, known)
     days = audit.days(None, as_of or now + 1)
     as_of = as_of or max(days, default=now) + 1
     tally = Tally("impressions", cleaned.impressions, audit.rows_by_reason(first, as_of))

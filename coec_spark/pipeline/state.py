@@ -1,5 +1,6 @@
 """What one update hands to the next, and the config changes that it can live through."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -12,6 +13,7 @@ from coec_spark.config.sections import NEVER
 from coec_spark.curve.model import Model
 from coec_spark.days import in_days, to_day
 from coec_spark.errors import ConfigError
+from coec_spark.logs.audit import Known
 
 WATCHED_DAYS = 7  # closed days that are read again, only to report rows that came too late
 
@@ -20,13 +22,27 @@ _READING = {"path", "table", "format", "options", "encoding", "decimal", "time_f
 
 
 @dataclass(frozen=True)
+class OpenDay:
+    """An open day's share of the stored sums, by all key columns."""
+
+    as_of: int  # when it was counted, which its weights are as at
+    fingerprint: int
+    sums: DataFrame
+    folder: str | None = None  # once it is on disk
+
+
+@dataclass(frozen=True)
 class State:
     as_of: date
     settled_before: int
-    sums: dict[str, DataFrame]  # settled, as at `as_of`; by each key's grain or a finer one
+    sums: dict[str, DataFrame]  # as at `as_of`; by each key's grain or a finer one
+    open_days: dict[int, OpenDay]  # those in `sums`, which also holds every settled day
     users: DataFrame | None
+    audit: DataFrame | None  # its groups, if partitions have stamps
+    stamps: dict[str, str]
     models: tuple[Model, ...]
     days: Days
+    rows: Days  # of each source, whether used or not
     meaning: dict[str, Any]
 
     @property
@@ -36,17 +52,30 @@ class State:
     def new_keys(self, config: Config) -> list[str]:
         return [key for key in config.keys if key not in self.sums]
 
-    def days_missing_from(self, days: Days, config: Config) -> list[int]:
-        """Counted days that a log no longer holds, or holds only a part of."""
-        comparable = not _changes(self.meaning, meaning_of(config))  # a new `where` is no loss
-        kept = 1 - config.quality.max_lost if comparable else 0
-        return [
+    def days_missing_from(self, days: Days, rows: Days, config: Config) -> list[int]:
+        """Counted days that a log no longer holds, or holds only a part of.
+
+        Under another meaning, such as a new `where`, only the rows as read can be compared.
+        """
+        before, now, names = self.days, days, ["impressions", *config.actions]
+        if _changes(self.meaning, meaning_of(config)):
+            before, now, names = self.rows, rows, list(config.sources)
+        kept = (1 - config.quality.max_lost) * (1 - 1e-9)
+        fallen = (
             day
-            for day, counts in sorted(self.days.items())
-            if days.get(day, {}).get("impressions", 0) < kept * counts["impressions"]
-            or day not in days
-            if day not in config.skip_days
-        ]
+            for day, counts in before.items()
+            if day not in now or any(now[day].get(n, 0) < kept * counts.get(n, 0) for n in names)
+        )
+        return sorted(set(fallen) - config.skip_days)
+
+    def audited(self, stamps: Mapping[str, str]) -> Known | None:
+        unchanged = [date for date, stamp in stamps.items() if self.stamps.get(date) == stamp]
+        return (self.audit, unchanged) if self.audit is not None and unchanged else None
+
+    def after(self, stored: Days, found: Days) -> Days:
+        """What was stored for the settled days, and what was found since for the open ones."""
+        settled = {day: counts for day, counts in stored.items() if day < self.settled_before}
+        return settled | {day: n for day, n in found.items() if day >= self.settled_before}
 
     def first_day_read(self, config: Config, as_of: int) -> int:
         refits = refit_days(config, self.models[0].day, self.day, as_of)

@@ -14,7 +14,11 @@ Summary = dict[str, Any]
 
 
 def of_counts(
-    outcomes: Outcomes, null_keys: dict[str, int], model: Model, actions: Sequence[str]
+    outcomes: Outcomes,
+    counted: Sequence[int],
+    null_keys: dict[str, int],
+    model: Model,
+    actions: Sequence[str],
 ) -> Summary:
     def whole(action: str) -> dict[str, float]:
         return {n: sum(day[action][n] for day in outcomes.values()) for n in ("actual", "expected")}
@@ -23,6 +27,7 @@ def of_counts(
         "actions": {action: whole(action) for action in actions},
         "keys": {key: {"null_key_impressions": count} for key, count in null_keys.items()},
         "days": {str(to_date(day)): found for day, found in outcomes.items()},
+        "counted_days": [str(to_date(day)) for day in counted],
     } | of_model(model)
 
 

@@ -1,4 +1,4 @@
-"""Adds the open days to the settled sums and scores them. A run is an update from no state."""
+"""Adds the new days to the stored sums and scores them. A run is an update from no state."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,11 +17,12 @@ from coec_spark.features.score import defaults, feature_table
 from coec_spark.features.value import in_force
 from coec_spark.logs.clean import Logs
 from coec_spark.pipeline import guards, summary
+from coec_spark.pipeline.carry import Plan, Storage
 from coec_spark.pipeline.fit import count, fit_curve, refit, weigh
 from coec_spark.pipeline.prepare import Prepared, prepare
 from coec_spark.pipeline.stages import Stages
 from coec_spark.pipeline.state import WATCHED_DAYS, State, meaning_of, refit_days
-from coec_spark.spark import at_once, union
+from coec_spark.spark import at_once
 
 
 @dataclass(frozen=True)
@@ -39,16 +40,23 @@ class Result:
 
 
 def run(
-    logs: Logs, config: Config, as_of: int | None, model_for: Callable[[int], Model] | None = None
+    logs: Logs,
+    config: Config,
+    as_of: int | None,
+    model_for: Callable[[int], Model] | None = None,
+    storage: Storage | None = None,
 ) -> Result:
-    """`model_for` gives the model to use for the run's day; without it one is fitted."""
+    """`model_for` gives the model to use for the run's day; without it one is fitted.
+
+    Only with `storage` are the open days stored, which saves the next update counting them.
+    """
     stage = Stages()
     with stage("Checking the log"):
-        log = prepare(logs, config, as_of)
+        log = prepare(logs, config, as_of, stamps=storage.stamps if storage else None)
     with stage("Fitting the curve"):
         model = model_for(log.as_of) if model_for else fit_curve(log, None, log.as_of)
         model.refuse_other_config(config)
-    return _advance(log, [model], None, {}, stage)
+    return _advance(log, [model], None, {}, storage, stage)
 
 
 def update_day(config: Config, state: State | None, as_of: int | None) -> int:
@@ -63,28 +71,30 @@ def update_day(config: Config, state: State | None, as_of: int | None) -> int:
     return as_of
 
 
-def update(logs: Logs, config: Config, state: State | None, as_of: int | None) -> Result:
+def update(
+    logs: Logs, config: Config, state: State | None, as_of: int | None, storage: Storage
+) -> Result:
     as_of = update_day(config, state, as_of)
     if state is None or not config.timed:
-        return run(logs, config, as_of)
+        return run(logs, config, as_of, storage=storage if config.timed else None)
     state.refuse_other_meaning(config)
     stage = Stages()
     with stage("Checking the log"):
-        log = prepare(logs, config, as_of, state)
+        log = prepare(logs, config, as_of, state, stamps=storage.stamps)
         guards.refuse_lost_rows(state, log.audit.days(None, as_of), config)
     with stage("Refitting the model"):
         due = refit_days(config, state.models[0].day, state.day, as_of)
         models = [*state.models, *refit(log, due)]
-    carried = {key: sums.aged(rows, config, as_of - state.day) for key, rows in state.sums.items()}
+    earlier = {key: sums.aged(rows, config, as_of - state.day) for key, rows in state.sums.items()}
     gone = []
     if new_keys := state.new_keys(config):
         with stage("Filling new keys"):
             whole = prepare(logs, config, as_of, may_be_empty=True)
-            fine = count(whole, models, None, as_of, state.settled_before).where(sums.SETTLED)
-            carried |= dict.fromkeys(new_keys, fine)
-            gone = state.days_missing_from(whole.audit.days(None, as_of), config)
-    settled = {k: sums.for_key(carried[k], config, k, sums.names_of(config)) for k in config.keys}
-    result = _advance(log, models, state, settled, stage)
+            days = whole.audit.days(None, as_of)
+            settled = whole.only([day for day in days if day < state.settled_before])
+            earlier |= dict.fromkeys(new_keys, count(settled, models, None, as_of))
+            gone = state.days_missing_from(days, whole.rows_by_day(), config)
+    result = _advance(log, models, state, earlier, storage, stage)
     summary.add_changes(result.summary, state, log.audit.days(None, as_of), result.model, as_of)
     if gone:
         note = f"the new keys {new_keys} lack {spans(gone)}: the log no longer holds them"
@@ -96,54 +106,53 @@ def _advance(
     log: Prepared,
     models: list[Model],
     state: State | None,
-    settled: dict[str, DataFrame],
+    earlier: dict[str, DataFrame],
+    storage: Storage | None,
     stage: Stages,
 ) -> Result:
-    config, as_of = log.config, log.as_of
+    config, as_of, plan = log.config, log.as_of, Plan.of(log, state)
     first = state.settled_before if state else None
-    settled_before = max(as_of - config.open_days, first or 0) if config.timed else 0
     current, days = in_force(models, first), log.audit.days(first, as_of)
-
-    def with_settled(key: str, rows: DataFrame) -> DataFrame:
-        return union([rows.drop(sums.SETTLED), *([settled[key]] if settled else [])])
-
     with stage("Counting"):
-        fine, outcomes, told = at_once(
-            lambda: count(log, current, first, as_of, settled_before),
+        fine, outcomes, told, rows = at_once(
+            lambda: count(log.only(plan.counted), current, first, as_of, plan.lot),
             lambda: guards.outcomes(log, current, first),
             log.summary,
+            log.rows_by_day,
         )
         if state:
             guards.refuse_vanished_actions(state, days, outcomes, config)
-            days |= {
-                day: counts for day, counts in state.days.items() if day < state.settled_before
-            }
+            days, rows = state.after(state.days, days), state.after(state.rows, rows)
     with stage("Scoring"):
-        fresh = sums.by_key(fine, config)
-        whole = {key: with_settled(key, rows) for key, rows in fresh.items()}
+        if storage:
+            stored = plan.stored_sums(
+                fine, earlier, state.new_keys(config) if state else [], storage.keep
+            )
+            whole = plan.with_loose_days(stored, fine)
+        else:
+            stored, whole = plan.settled_sums(fine), sums.by_key(fine, config)
         weighed, model = weigh(whole, config, models[-1])
-        features, served, null_keys, shared = at_once(
+        features, served, null_keys = at_once(
             lambda: {key: feature_table(weighed[key], config, key, model) for key in config.keys},
             lambda: defaults(fine.sparkSession, config, model),
             lambda: sums.left_out(fine, config),
-            lambda: state is None and sums.is_compact(fine, config),
         )
-    told |= summary.of_counts(outcomes, null_keys, model, list(config.actions))
-    if shared:  # one table serves every key, until an update rolls it up
-        closed = dict.fromkeys(config.keys, fine.where(sums.SETTLED).drop(sums.SETTLED))
-    else:
-        closed = {
-            key: sums.rolled_up(with_settled(key, rows.where(sums.SETTLED)), config, key)
-            for key, rows in fresh.items()
-        }
-    horizon = min(as_of - int(in_days(config.curve.window)), settled_before - WATCHED_DAYS)
+    told |= summary.of_counts(outcomes, plan.counted, null_keys, model, list(config.actions))
+    window = int(in_days(config.curve.window))
+    horizon = min(as_of - window, plan.settled_before - WATCHED_DAYS)
+    stamps = storage.stamps if storage else {}
+    audited = log.audit.partitions() if stamps else []
     carried = State(
         to_date(as_of),
-        settled_before,
-        closed,
-        log.users and settled_history(log.users, settled_before, horizon),
+        plan.settled_before,
+        stored,
+        plan.open_days(fine),
+        log.users and settled_history(log.users, plan.settled_before, horizon),
+        log.audit.groups if stamps else None,
+        {date: stamp for date, stamp in stamps.items() if date in audited},
         (*models[:-1], model),
         days,
+        rows,
         meaning_of(config),
     )
     return Result(

@@ -12,7 +12,7 @@ from uuid import uuid4
 from coec_spark.errors import CoecError, ConflictError
 from coec_spark.store.snapshots import Snapshots
 
-FORMAT = 1
+FORMAT = 2
 FOLDER = "_state"
 
 
@@ -22,6 +22,7 @@ class Commit:
     state: str | None = None  # the run whose folder holds the state
     snapshots: dict[str, list[str]] = field(default_factory=dict)  # the files of each folder
     settings: str = ""  # a hash of the config
+    days: list[str] = field(default_factory=list)  # the folders of the state's open days
     format: int = FORMAT
 
 
@@ -58,6 +59,11 @@ class Commits:
             f"another run published to {self.store.location} first; this one changed nothing"
         )
 
+    def abandon(self) -> None:
+        for name in self.store.names(FOLDER):
+            if name.startswith(self.run):
+                self.store.remove(FOLDER, name)
+
     def clean_up(self) -> None:
         """Removes older commits, and the folders of runs that can no longer commit."""
         number = int(self.last.run.split("-")[1]) if self.last.run else 0
@@ -66,7 +72,7 @@ class Commits:
                 continue
             if name == self.last.state:
                 self.store.remove(FOLDER, name, "staged")
-            elif name != f"commit-{number}.json":
+            elif name not in (f"commit-{number}.json", *self.last.days):
                 self.store.remove(FOLDER, name)
 
     def _numbers(self) -> list[int]:

@@ -11,9 +11,11 @@ from coec_spark.days import spans
 from coec_spark.errors import ConfigError, DataError
 from coec_spark.logs.fixed_curve import read_fixed_curve
 from coec_spark.logs.read import read_logs, read_source
+from coec_spark.logs.stamps import stamps_of
 from coec_spark.pipeline import evaluate as evaluation
 from coec_spark.pipeline import training
 from coec_spark.pipeline import update as updating
+from coec_spark.pipeline.carry import Storage
 from coec_spark.pipeline.fit import fit_model
 from coec_spark.pipeline.prepare import prepare
 from coec_spark.pipeline.stages import Stages
@@ -40,7 +42,7 @@ def curve(spark: SparkSession, config: Config, as_of: int | None) -> Summary:
         with stage("Fitting the model"):
             model = fit_model(log, None, log.as_of)
         publisher.stage_model(model)
-        publisher.commit(model.as_of, None, with_state=False)
+        publisher.commit(model.as_of, None, None)
     return (
         log.summary() | of_model(model) | {"output": config.output.path, "timings": stage.seconds}
     )
@@ -74,15 +76,18 @@ def update(
         since = (
             state.first_day_read(config, as_of) if state and not state.new_keys(config) else None
         )
-        result = updating.update(read_logs(spark, config, since), config, state, as_of)
+        storage = Storage(publisher.keep, stamps_of(spark, config, since))
+        result = updating.update(read_logs(spark, config, since), config, state, as_of, storage)
         if state is None and (lost := _days_lost(stored, result.state, config)):
             if not forget:
                 raise DataError(
-                    f"the stored sums hold {spans(lost)}, which this rebuild lacks. Restore those "
-                    "days to the log, or add --forget to drop them."
+                    f"the stored sums hold {spans(lost)}, which this rebuild lacks in whole or in "
+                    "part. Restore those rows to the log, or add --forget to go on without them. "
+                    "A new time zone or `list` also changes a day's rows, and needs --forget."
                 )
-            result.summary["warnings"].append(f"dropped {spans(lost)}, as the log lacks them")
+            result.summary["warnings"].append(f"dropped what the log lacks of {spans(lost)}")
         if state and publisher.is_current(state.as_of) and _same(state, result.state):
+            publisher.commits.abandon()
             return result.summary | {"output": config.output.path, "unchanged": True}
         new_models = len(result.state.models) - (len(state.models) if state else 0)
         return _publish(publisher, result, new_models, with_state=True)
@@ -113,20 +118,25 @@ def _publish(publisher: Publisher, result: Result, new_models: int, with_state: 
         for model in models[len(models) - new_models :]:
             publisher.stage_model(model)
         publisher.stage_result(result, with_state)
-    publisher.commit(result.state.as_of, summary, with_state)
+    publisher.commit(result.state.as_of, summary, result.state if with_state else None)
     return summary | {"output": publisher.config.output.path}
 
 
 def _days_lost(old: State | None, new: State, config: Config) -> list[int]:
     if old is None or not (config.timed and old.settled_before):
         return []
-    return old.days_missing_from(new.days, config)
+    return old.days_missing_from(new.days, new.rows, config)
 
 
 def _same(old: State, new: State) -> bool:
-    """The same day, with the same totals; sums of money may differ in their last digits."""
-    return (old.day, old.days.keys()) == (new.day, new.days.keys()) and all(
-        math.isclose(count, new.days[day][name], rel_tol=1e-12)
-        for day, counts in old.days.items()
-        for name, count in counts.items()
+    """The same day, with the same facts; sums of money may differ in their last digits."""
+    carried = all(new.open_days.get(day) is stored for day, stored in old.open_days.items())
+    return (
+        carried
+        and (old.day, old.days.keys()) == (new.day, new.days.keys())
+        and all(
+            math.isclose(count, new.days[day][name], rel_tol=1e-12)
+            for day, counts in old.days.items()
+            for name, count in counts.items()
+        )
     )

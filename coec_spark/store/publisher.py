@@ -15,6 +15,7 @@ from coec_spark.config import Config
 from coec_spark.curve.model import Model
 from coec_spark.days import in_days, to_date
 from coec_spark.errors import ConfigError
+from coec_spark.logs.files import literal
 from coec_spark.pipeline.state import State
 from coec_spark.pipeline.update import Result
 from coec_spark.spark import is_sail, together
@@ -36,6 +37,7 @@ class Publisher:
         self.settings = hashlib.sha256(config.model_dump_json().encode()).hexdigest()
         self._staged = f"{self.commits.folder()}/staged"
         self._folders: list[str] = []
+        self._kept: set[str] = set()
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -50,14 +52,14 @@ class Publisher:
             yield
         except Exception as error:
             if not self.commits.is_committed():
-                self.store.remove(self.commits.folder())
+                self.commits.abandon()
                 if self.commits.is_overtaken():  # which may have deleted what this run was reading
                     raise self.commits.conflict() from error
             raise
 
     def state(self) -> State | None:
         run = self.commits.last.state
-        return states.read(self.spark, self.store, self.commits.folder(run)) if run else None
+        return states.read(self.spark, self.store, run) if run else None
 
     def is_current(self, as_of: date) -> bool:
         """Whether the last commit had this config, and its snapshots of the date still stand."""
@@ -69,6 +71,13 @@ class Publisher:
     def model_for(self, day: int) -> Model:
         folder = snapshot(s.CURVE, self.store.newest(s.CURVE, to_date(day)))
         return Model.from_json(self.store.read_json(folder, s.MODEL_FILE))
+
+    def keep(self, key: str, sums: DataFrame) -> DataFrame:
+        """Writes a key's sums as this run's state, and reads them back: no copy stays in memory."""
+        folder = f"{self.commits.folder()}/{states.sums_folder(key)}"
+        self._write({folder: sums})
+        self._kept.add(folder)
+        return self.spark.read.schema(sums.schema).parquet(literal(self.store.uri(folder)))
 
     def stage_model(self, model: Model) -> None:
         folder = snapshot(s.CURVE, model.as_of)
@@ -90,18 +99,17 @@ class Publisher:
             self._stage_table(snapshot(s.REJECTED, as_of), pa.table(none))
         frames = {f"{self._staged}/{snapshot(t, as_of)}": frame for t, frame in tables.items()}
         if with_state:
-            frames |= {
-                f"{self.commits.folder()}/{n}": f for n, f in states.frames(result.state).items()
-            }
-            states.write_description(self.store, self.commits.folder(), result.state)
-        self._write(frames)
+            frames |= states.unwritten(result.state, self.commits.run)
+            states.write_description(self.store, self.commits.run, result.state)
+        self._write({folder: f for folder, f in frames.items() if folder not in self._kept})
         self._folders += [snapshot(table, as_of) for table in tables]
         for key in result.features:
             result.summary["keys"][key]["rows"] = self._rows(snapshot(s.features(key), as_of))
         self._stage_table(snapshot(s.DEFAULTS, as_of), pa.Table.from_pandas(result.defaults))
         self._stage_json(snapshot(s.DEFAULTS, as_of), s.MODEL_FILE, result.model.to_json())
 
-    def commit(self, as_of: date, summary: dict[str, Any] | None, with_state: bool) -> None:
+    def commit(self, as_of: date, summary: dict[str, Any] | None, state: State | None) -> None:
+        """Without a state, the stored one stays."""
         if summary:
             self._stage_json(snapshot(s.SUMMARY, as_of), s.SUMMARY_FILE, summary)
         files = {
@@ -111,8 +119,11 @@ class Publisher:
             for folder in self._folders
         }
         run, last = self.commits.run, self.commits.last
-        kept = (run, self.settings) if with_state else (last.state, "")
-        self.commits.commit(Commit(run, kept[0], files, kept[1]))
+        if state:
+            days = list(states.day_folders(state, run).values())
+            self.commits.commit(Commit(run, run, files, self.settings, days))
+        else:
+            self.commits.commit(Commit(run, last.state, files, "", last.days))
         self._finish()
 
     def _finish(self) -> None:

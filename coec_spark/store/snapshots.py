@@ -2,12 +2,15 @@
 
 import json
 import re
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
+from fsspec.implementations.local import LocalFileSystem
+
 from coec_spark.errors import ConfigError
 from coec_spark.locations import file_system, for_spark
+from coec_spark.store.swap import exclusive, swap
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -79,14 +82,33 @@ class Snapshots:
         )
 
     def place(self, staged: str, folder: str, names: list[str], run: str) -> None:
-        """Moves staged files in, _SUCCESS last. It can be repeated from any point."""
-        with suppress(FileNotFoundError):
-            if self.files.cat_file(self.path(folder, SUCCESS)) == run.encode():
+        """Puts staged files in place. It can be repeated from any point, also by two runs."""
+        on_disk = isinstance(self.files, LocalFileSystem)
+        with exclusive(self.root) if on_disk else nullcontext(False) as locked:
+            if (owner := self._owner(folder)) == run:
                 return
-        self.remove(folder, SUCCESS)
-        self.files.makedirs(self.path(folder), exist_ok=True)
+            if locked and owner is not None:  # the snapshot that it replaces stays whole meanwhile
+                self._prune(f"{staged}/{folder}", names)
+                self.write(run.encode(), staged, folder, SUCCESS)
+                if swap(self.path(staged, folder), self.path(folder)):
+                    return
+            self._move_in(staged, folder, names, run)
+
+    def _owner(self, folder: str) -> str | None:
+        """The run that completed a snapshot."""
+        try:
+            return str(self.files.cat_file(self.path(folder, SUCCESS)).decode())
+        except FileNotFoundError:
+            return None
+
+    def _prune(self, folder: str, names: list[str]) -> None:
         for name in set(self.names(folder)) - {*names, SUCCESS}:
             self.remove(folder, name)
+
+    def _move_in(self, staged: str, folder: str, names: list[str], run: str) -> None:
+        self.remove(folder, SUCCESS)
+        self.files.makedirs(self.path(folder), exist_ok=True)
+        self._prune(folder, names)
         for name in names:
             try:
                 self.files.mv(self.path(staged, folder, name), self.path(folder, name))

@@ -6,7 +6,18 @@ import pytest
 
 import coec_spark as coec
 from tests import oracle
-from tests.helpers import ACTIONS, KEYS, assert_same, at, by_key, config, frame, on, random_log
+from tests.helpers import (
+    ACTIONS,
+    KEYS,
+    assert_same,
+    at,
+    by_key,
+    config,
+    frame,
+    learning,
+    on,
+    random_log,
+)
 
 pytestmark = pytest.mark.end_to_end
 SHORT = {"update": {"late": "2d"}, "features": {"half_lives": ["3d", "all"]}}
@@ -99,6 +110,16 @@ def test_with_a_fixed_curve_and_k_it_matches_run(spark, tmp_path):
         by_key(result.features["item"], "item"),
         by_key(coec.run(log, chosen).features["item"], "item"),
     )
+
+
+def test_with_the_same_model_every_stat_matches_run(spark):
+    chosen = learning(update=SHORT["update"], curve={"refit": "never"})
+    log, state = frame(spark, random_log(1)), None
+    for day in (6, 7, 10):
+        result = coec.update(log, chosen, state, on(day))
+        state = result.state
+    whole = coec.run(log, chosen, model=result.model)
+    assert_same(*(by_key(r.features["pair"], "query", "item") for r in (result, whole)))
 
 
 ROWS = random_log(2, days=12, pages=40)

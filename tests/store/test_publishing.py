@@ -1,6 +1,8 @@
 import copy
 import itertools
 import shutil
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,9 @@ import coec_spark as coec
 from coec_spark.days import to_day
 from coec_spark.errors import ConflictError
 from coec_spark.store import jobs
+from coec_spark.store.commits import FORMAT
 from coec_spark.store.publisher import Publisher
+from coec_spark.store.snapshots import SUCCESS, Snapshots
 from tests.helpers import (
     assert_same,
     at,
@@ -25,6 +29,7 @@ from tests.helpers import (
 
 pytestmark = pytest.mark.end_to_end
 ROWS = random_log(0, days=12, pages=10)
+STATE_ENTRIES = 4  # a commit, its folder, and two open days
 DAILY = {
     "update": {"late": "2d"},
     "curve": {"refit": "2d", "window": "3d"},
@@ -82,7 +87,7 @@ def test_updates_keep_what_retention_deletes_and_leave_no_debris(cli, shop):
     assert shown(folder, 11) == 11 * 40
     assert 0 < summary["curve_drift"]["click"] < 1
     assert [p.name for p in (out / "features/item").iterdir()] == [f"as_of={on(11)}"]
-    assert len(list((out / "_state").iterdir())) == 2
+    assert len(list((out / "_state").iterdir())) == STATE_ENTRIES
     assert not list(out.rglob("staged"))
 
     before = files(out)
@@ -104,6 +109,23 @@ def test_a_rebuild_under_a_new_filter_is_no_loss_and_a_repeat_restores_a_snapsho
     shutil.rmtree(shop.parent / "out/features")
     assert cli("update", narrower, "--as-of", on(8)).status == 0
     assert shown(shop.parent, 8) == 8 * 20
+
+
+@pytest.mark.parametrize("where", [None, "position < 3"])
+@pytest.mark.parametrize("source", ["log", "orders"])
+def test_a_rebuild_names_a_day_that_is_partly_gone(cli, tmp_path, source, where):
+    settings = DAILY | {
+        "events": {"orders": {"path": "orders", "timestamp": "ts", "match": ["request", "item"]}},
+        "actions": {"buy": {"source": "orders"}},
+    }
+    for half in (ROWS[::2], ROWS[1::2]):
+        write_days(tmp_path / "log", half)
+        write_days(tmp_path / "orders", half)
+    assert cli("update", write_config(tmp_path, **settings), "--as-of", on(8)).status == 0
+    (tmp_path / source / f"date={on(1)}/part-0.parquet").unlink()
+    shop = write_config(tmp_path, **settings, impressions={"where": where})
+    refused = cli("update", shop, "--as-of", on(8), "--rebuild")
+    assert (refused.status, f"hold {on(1)}, which" in refused.err) == (3, True)
 
 
 @pytest.mark.parametrize(("other", "tables"), [("brand", 1), ("user", 2)])
@@ -137,7 +159,7 @@ def test_of_two_updates_at_once_one_fails_cleanly(spark, shop):
         before = files(shop.parent / "out")
         with pytest.raises(ConflictError), slow.working():
             slow.stage_result(result, with_state=True)
-            slow.commit(on(5), result.summary, with_state=True)
+            slow.commit(on(5), result.summary, result.state)
         assert files(shop.parent / "out") == before
 
 
@@ -203,7 +225,7 @@ def test_a_failure_at_any_operation_loses_nothing(spark, shop, monkeypatch, fail
             assert sum(row["impressions_all"] for row in rows) == 40 * (int(name[-2:]) - 1)
         publish()
         assert shown(shop.parent, 8) == 8 * 40
-        assert len(list((out / "_state").iterdir())) == 2
+        assert len(list((out / "_state").iterdir())) == STATE_ENTRIES
         assert not list(out.rglob("staged"))
         if step % 25 == 0:
             with monkeypatch.context() as patch:
@@ -211,6 +233,25 @@ def test_a_failure_at_any_operation_loses_nothing(spark, shop, monkeypatch, fail
                 jobs.update(spark, config, day + 3)
             assert shown(shop.parent, 9) == 9 * 40
     assert step > 50
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux swaps folders")
+def test_a_date_that_is_published_again_is_whole_at_every_step(tmp_path, monkeypatch):
+    store, old, new = Snapshots(str(tmp_path)), {"a": b"1", "b": b"2"}, {"c": b"3", "d": b"4"}
+    old[SUCCESS], new[SUCCESS] = b"old", b"new"
+    for step in itertools.count():
+        store.remove()
+        for name, content in old.items():
+            store.write(content, "table", name)
+        for name, content in (new | {SUCCESS: b"", ".c.crc": b""}).items():
+            store.write(content, "staged/table", name)
+        with monkeypatch.context() as patch, suppress(Killed):
+            fail_at(step, Killed, patch)
+            store.place("staged", "table", ["c", "d"], "new")
+            break
+        assert files(tmp_path / "table") in (old, new)
+    store.place("staged", "table", ["c", "d"], "new")
+    assert (files(tmp_path / "table"), step > 2) == (new, True)
 
 
 def test_an_empty_commit_left_by_a_kill_counts_for_nothing(cli, shop):
@@ -228,10 +269,12 @@ def test_a_failed_run_leaves_the_last_output_whole(cli, shop):
     assert files(shop.parent / "out") == before
 
 
-def test_state_in_format_1_opens_whole(cli, tmp_path):
-    """The sample holds days 0 to 5 of ROWS. Never write it again: add one for a new format."""
-    shutil.copytree(Path(__file__).parent / "format_1", tmp_path / "out")
-    write_days(tmp_path / "log", [row for row in ROWS if row["ts"] >= at(4)])
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_state_in_every_format_opens_whole(cli, tmp_path, number):
+    """A sample holds days 0 to 5 of ROWS. Never write one again: add one for a new format."""
+    shutil.copytree(Path(__file__).parent / f"format_{number}", tmp_path / "out")
+    late = ROWS[0] | {"ts": at(5), "click": 0}
+    write_days(tmp_path / "log", [row for row in (*ROWS, late) if row["ts"] >= at(4)])
     learnt = {"smoothing": "auto", "stats": ["actual", "score"], "half_lives": ["3d", "all"]}
     shop = write_config(tmp_path, update={"late": "2d"}, curve={"user": "user"}, features=learnt)
     assert cli("update", shop, "--as-of", on(8), "--json").json["model"]["as_of"] == str(on(6))
@@ -239,14 +282,14 @@ def test_state_in_format_1_opens_whole(cli, tmp_path):
         row["click_actual_all"] for row in read(tmp_path / f"out/features/item/as_of={on(8)}")
     )
     assert (shown(tmp_path, 8), clicks) == (
-        8 * 40,
+        8 * 40 + 1,
         sum(r["click"] for r in ROWS if r["ts"] < at(8)),
     )
 
 
 def test_state_from_a_newer_release_is_refused(cli, shop):
     (shop.parent / "out/_state").mkdir(parents=True)
-    (shop.parent / "out/_state/commit-1.json").write_text('{"format": 2}')
+    (shop.parent / "out/_state/commit-1.json").write_text('{"format": 3}')
     assert "upgrade coec-spark" in cli("update", shop).err
 
 

@@ -126,7 +126,7 @@ def test_s3(serve, shop, tmp_path):
     (snapshot,) = s3.ls("shop/out/features/item")
     assert s3.exists(f"{snapshot}/_SUCCESS")
     assert sum(pq.read_table(snapshot, filesystem=s3)["impressions_all"].to_pylist()) == len(ROWS)
-    assert len(s3.ls("shop/out/_state")) == 2
+    assert len(s3.ls("shop/out/_state")) == 2 + 7  # a commit, its folder, and the open days
     assert not [name for name in s3.find("shop/out") if "staged" in name]
     with pytest.raises(FileExistsError), s3.open("shop/out/_state/commit-2.json", "xb") as taken:
         taken.write(b"{}")

@@ -1,0 +1,75 @@
+"""An archive of Spark's classes, ready parsed, which starts a local JVM seconds sooner."""
+
+import hashlib
+import os
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from py4j.protocol import Py4JError
+from pyspark import SparkContext
+from pyspark.find_spark_home import _find_spark_home
+
+_RECORD = "-XX:+RecordDynamicDumpInfo"
+_QUIET = "-Xlog:cds*=off"  # the JVM would write its remarks on standard output
+_KEPT = 3  # archives, as each pair of Java and Spark has its own
+
+
+class ClassArchive:
+    def __init__(self, java: Path) -> None:
+        self.java = java.resolve()
+        parts = (self.java, Path(_find_spark_home(), "jars"))
+        versions = str([(str(part), part.stat().st_mtime) for part in parts])
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "coec-spark")
+        self.file = cache / f"{hashlib.sha256(versions.encode()).hexdigest()[:16]}.jsa"
+        self.is_recording = False
+
+    def options(self, may_record: bool) -> list[str]:
+        """Saving takes seconds, so it waits for a sign that the cache outlives a command."""
+        with suppress(OSError):
+            if self.file.exists():
+                return [f'"-XX:SharedArchiveFile={self.file}"', _QUIET]
+            lasting = self.file.parent.exists()
+            self.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if may_record and lasting and os.access(self.file.parent, os.W_OK):
+                probe = subprocess.run([self.java, _RECORD, "-version"], capture_output=True)
+                self.is_recording = probe.returncode == 0
+        return [_RECORD, _QUIET] if self.is_recording else []
+
+    def save(self) -> None:
+        """The job is done by now, so a failure here is none of its."""
+        if not self.is_recording:
+            return
+        partial = self.file.with_suffix(f".{os.getpid()}")
+        with suppress(OSError, Py4JError):
+            _dump(partial)
+            partial.rename(self.file)
+            for old in sorted(self.file.parent.iterdir(), key=os.path.getmtime)[:-_KEPT]:
+                old.unlink()
+
+
+def _dump(file: Path) -> None:
+    """`jcmd VM.cds dynamic_dump`, which a JRE has no command for."""
+    gateway = SparkContext._gateway
+    assert gateway
+    java, javax = gateway.jvm.java, gateway.jvm.javax
+    if any(map(os.path.isdir, java.lang.System.getProperty("java.class.path").split(os.pathsep))):
+        raise OSError("a folder on the class path would end the JVM")
+
+    def array(kind: object, *values: object) -> object:
+        made = gateway.new_array(kind, len(values))
+        for index, value in enumerate(values):
+            made[index] = value
+        return made
+
+    # The server's own class is not exported, so the call goes through its interface.
+    methods = java.lang.Class.forName("javax.management.MBeanServer").getMethods()
+    invoke = next(method for method in methods if method.getName() == "invoke")
+    call = (
+        javax.management.ObjectName("com.sun.management:type=DiagnosticCommand"),
+        "vmCds",
+        array(java.lang.Object, array(java.lang.String, "dynamic_dump", f'"{file}"')),
+        array(java.lang.String, "[Ljava.lang.String;"),
+    )
+    server = java.lang.management.ManagementFactory.getPlatformMBeanServer()
+    invoke.invoke(server, array(java.lang.Object, *call))

@@ -1,0 +1,73 @@
+"""An update reads only the folders that are new or have changed."""
+
+import shutil
+
+import pytest
+
+import coec_spark as coec
+from coec_spark.logs.audit import Audit
+from coec_spark.logs.stamps import stamps_of
+from tests.helpers import at, by_key, on, random_log, read, write_config, write_days
+
+pytestmark = pytest.mark.end_to_end
+ROWS = random_log(0, days=9, pages=10)
+DAILY = {"update": {"late": "3d"}, "curve": {"refit": "never"}}
+ROW = ROW | {"revenue": 1.5}
+
+
+def test_updates_follow_the_folders_that_change(cli, tmp_path, monkeypatch):
+    log, shop, audited = tmp_path / "log", write_config(tmp_path, **DAILY), []
+
+    def spy(facts, config, first, known, audit=Audit.of):
+        audited.append(known and known[1])
+        return audit(facts, config, first, known)
+
+    def update(day):
+        summary = cli("update", shop, "--as-of", on(day), "--json").json
+        table = by_key(tmp_path / f"out/features/item/as_of={on(day)}", "item")
+        shown = {item: row["impressions_all"] for (item,), row in table.items()}
+        return summary, [int(date[-2:]) - 1 for date in summary["counted_days"]], shown
+
+    monkeypatch.setattr(Audit, "of", spy)
+    write_days(log, [*ROWS, ROW | {"ts": at(5), "click": 7}])
+    update(5)
+    update(6)
+    summary, counted, _ = update(7)
+    assert (counted, summary["rows"]["used"]) == ([6], 4 * 40)
+    assert audited[-1] == [str(on(day)) for day in range(9)]
+    assert len(read(tmp_path / f"out/rejected/as_of={on(7)}")) == 1
+
+    # A row of an open day in an old folder, a row too late, and a file rewritten at its size.
+    write_days(tmp_path / "misfiled", [ROW | {"ts": at(6), "item": "new"}])
+    next(tmp_path.glob("misfiled/*/*")).rename(log / f"date={on(1)}/late.parquet")
+    write_days(log, [ROW | {"ts": at(2), "click": 0}])
+    shutil.rmtree(log / f"date={on(4)}")
+    renamed = [r | {"item": r["item"].replace("008", "009")} for r in ROWS if at(4) <= r["ts"]]
+    write_days(log, renamed[:40])
+    summary, counted, shown = update(8)
+    assert audited[-1] == [str(on(day)) for day in (0, 3, 5, 6, 7, 8)]
+    assert (counted, summary["late"]) == ([4, 6, 7], {str(on(2)): {"impressions": 1}})
+    assert sum(shown.values()) == 8 * 40 + 1
+    assert (shown["new"], shown["009"]) == (1, sum(r["item"] == "009" for r in renamed[:40]))
+
+    write_config(tmp_path, **DAILY, quality={"skip_days": [on(7)]})
+    assert sum(update(9)[2].values()) == 8 * 40 + 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"impressions": {"id": ["request", "item"]}},
+        {"impressions": {"where": "user not in (select id from bots)"}},
+        {"impressions": {"columns": {"fresh": "ts > current_date()"}}},
+        {"impressions": {"columns": {"Date": "'2026-03-01'"}}},
+        {"impressions": {"partition": "device"}},
+        {"impressions": {"format": "delta"}},
+        {"lookups": {"items": {"path": "log", "match": ["item"]}}},
+        {"curve": {"user": "user"}},
+    ],
+)
+def test_files_that_do_not_fix_the_facts_have_no_stamps(spark, tmp_path, change):
+    write_days(tmp_path / "log", ROWS)
+    assert len(stamps_of(spark, coec.Config.load(write_config(tmp_path)), 2)) == 9
+    assert stamps_of(spark, coec.Config.load(write_config(tmp_path, **change)), 2) == {}
