@@ -12,7 +12,7 @@ from tests.helpers import at, by_key, on, random_log, read, write_config, write_
 pytestmark = pytest.mark.end_to_end
 ROWS = random_log(0, days=9, pages=10)
 DAILY = {"update": {"late": "3d"}, "curve": {"refit": "never"}}
-ROW = ROW | {"revenue": 1.5}
+ROW = ROWS[0] | {"revenue": 1.5}
 
 
 def test_updates_follow_the_folders_that_change(cli, tmp_path, monkeypatch):
