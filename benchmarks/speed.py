@@ -114,24 +114,48 @@ def streams():
         check(as_of)
 
 
+def two_updates(name, settings, days, *options):
+    """Returns a way to time the next one, again and again from the same state."""
+    log, saved = flat(ROOT, days), ROOT / f"saved, {name}"
+    for label, day in (("first", days - 2), ("second", days - 1)):
+        when = ("--as-of", date_of(day), *options)
+        ours(f"{label} `update`, {name}", "update", settings, log, *when, fresh=label == "first")
+    shutil.rmtree(saved, ignore_errors=True)
+    OUT.rename(saved)
+
+    def third(case="", against=None):
+        shutil.rmtree(OUT, ignore_errors=True)
+        shutil.copytree(saved, OUT, copy_function=os.link)
+        when = ("--as-of", date_of(days), *options)
+        ours(
+            f"`update`, {name}{case}", "update", settings, log, *when, against=against, fresh=False
+        )
+
+    return third
+
+
 def update():
     """The model is older than the baseline's, so only the counts can be compared."""
-
-    def daily(label, settings, days, *options, against=None):
-        log = flat(ROOT, days)
-        for day in (days - 2, days - 1):
-            earlier = ("--as-of", date_of(day), *SAIL)
-            ours("(an earlier update)", "update", settings, log, *earlier, fresh=day == days - 2)
-        last = ("--as-of", date_of(days), *options)
-        ours(label, "update", settings, log, *last, against=against, fresh=False)
-
-    for engine, options in (("spark", ()), ("duckdb", SAIL)):
-        recompute = baseline(f"textbook recompute, {engine}", engine, flat(ROOT, 91), date_of(91))
-        for work, settings in (("the same work", SAME_WORK), ("defaults", DEFAULTS)):
-            label = f"`update`, {work}" + ", Sail" * bool(options)
-            daily(label, settings, 91, *options, against=recompute)
-            check(date_of(91), ("impressions", "actual"))
-    daily("`update` after 30 days, the same work", SAME_WORK, 31)
+    log, as_of, counts = flat(ROOT, 91), date_of(91), ("impressions", "actual")
+    young = two_updates("after 30 days", SAME_WORK, 31)
+    same = two_updates("the same work", SAME_WORK, 91)
+    defaults = two_updates("defaults", DEFAULTS, 91)
+    sail = two_updates("the same work, Sail", SAME_WORK, 91, *SAIL)
+    for _ in range(3):  # in turns, as a shared machine's speed drifts
+        spark = baseline("textbook recompute, Spark", "spark", log, as_of)
+        for timed in (same, defaults):
+            timed(against=spark)
+            check(as_of, counts)
+        young()
+        sail(against=baseline("textbook recompute, DuckDB", "duckdb", log, as_of))
+        check(as_of, counts)
+    with workloads.late_rows(log, 89):
+        spark = baseline("textbook recompute, Spark", "spark", log, as_of)
+        same(", a day has late rows", spark)
+        check(as_of, counts)
+    for file in log.glob("*/*"):
+        file.touch()
+    same(", every folder is read", spark)
 
 
 def scale():

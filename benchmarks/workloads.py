@@ -1,6 +1,7 @@
 """The speed shop in its several shapes, and the configs that read them."""
 
 import json
+from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
@@ -90,6 +91,18 @@ def shaped(root: Path, shape: str, days: int, first: int = 0) -> Path:
             else:
                 write_day(pa.table(database.sql(SHAPES[shape])), folder, number)
     return folder
+
+
+@contextmanager
+def late_rows(log: Path, day: int):
+    """For a while, a day has a second file, with a hundredth of its rows again."""
+    late = log / f"date={date_of(day)}/late.parquet"
+    rows = pq.read_table(late.with_name("part-0.parquet"), partitioning=None)
+    pq.write_table(rows.slice(0, len(rows) // 100), late)
+    try:
+        yield
+    finally:
+        late.unlink()
 
 
 def as_pages(settings):
