@@ -11,41 +11,43 @@ from pyspark import SparkContext
 from pyspark.find_spark_home import _find_spark_home
 
 _RECORD = "-XX:+RecordDynamicDumpInfo"
-_QUIET = "-Xlog:cds*=off"  # the JVM would write its remarks on standard output
 _KEPT = 3  # archives, as each pair of Java and Spark has its own
 
 
 class ClassArchive:
+    """A cache: whatever fails here, the command goes on without it."""
+
     def __init__(self, java: Path) -> None:
         self.java = java.resolve()
-        parts = (self.java, Path(_find_spark_home(), "jars"))
-        versions = str([(str(part), part.stat().st_mtime) for part in parts])
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "coec-spark")
-        self.file = cache / f"{hashlib.sha256(versions.encode()).hexdigest()[:16]}.jsa"
-        self.is_recording = False
+        self.wanted: Path | None = None
 
     def options(self, may_record: bool) -> list[str]:
         """Saving takes seconds, so it waits for a sign that the cache outlives a command."""
-        with suppress(OSError):
-            if self.file.exists():
-                return [f'"-XX:SharedArchiveFile={self.file}"', _QUIET]
-            lasting = self.file.parent.exists()
-            self.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if may_record and lasting and os.access(self.file.parent, os.W_OK):
+        with suppress(OSError, RuntimeError):  # the latter, for a user with no home
+            if (file := self._file()).exists():
+                return [f'"-XX:SharedArchiveFile={file.as_posix()}"']
+            lasting = os.access(file.parent, os.W_OK)
+            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if may_record and lasting:
                 probe = subprocess.run([self.java, _RECORD, "-version"], capture_output=True)
-                self.is_recording = probe.returncode == 0
-        return [_RECORD, _QUIET] if self.is_recording else []
+                self.wanted = None if probe.returncode else file
+        return [_RECORD] if self.wanted else []
 
     def save(self) -> None:
-        """The job is done by now, so a failure here is none of its."""
-        if not self.is_recording:
+        if not self.wanted:
             return
-        partial = self.file.with_suffix(f".{os.getpid()}")
+        partial = self.wanted.with_suffix(f".{os.getpid()}")
         with suppress(OSError, Py4JError):
             _dump(partial)
-            partial.rename(self.file)
-            for old in sorted(self.file.parent.iterdir(), key=os.path.getmtime)[:-_KEPT]:
+            partial.rename(self.wanted)
+            for old in sorted(self.wanted.parent.iterdir(), key=os.path.getmtime)[:-_KEPT]:
                 old.unlink()
+
+    def _file(self) -> Path:
+        parts = (self.java, Path(_find_spark_home(), "jars"))
+        versions = str([(str(part), part.stat().st_mtime) for part in parts])
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "coec-spark")
+        return cache / f"{hashlib.sha256(versions.encode()).hexdigest()[:16]}.jsa"
 
 
 def _dump(file: Path) -> None:

@@ -102,7 +102,8 @@ def _match(
 ) -> DataFrame:
     """Every event with its impression or its reason. Sorting keeps a bot's cost near linear."""
     keys = c.matches(rule.source, config)
-    order = f"{c.TIME}, {c.POSITION} desc, {sql.fingerprint(impressions.columns)}"
+    content = sql.fingerprint(column for column in impressions.columns if column != c.PARTITION)
+    order = f"{c.TIME}, {c.POSITION} desc, {content}"
     ranked = impressions.where(sql.all_present(keys)).selectExpr(
         "*", f"row_number() {sql.so_far(keys, order)} {_RANK}"
     )

@@ -23,7 +23,9 @@ def mark_duplicates(rows: DataFrame) -> DataFrame:
         return rows.drop(*ids)
     suspects = hashed.join(sieve(repeated, count), c.ID, "left_semi")
     actions = [f"{column} desc" for column in rows.columns if column.startswith(c.actual(""))]
-    content = sql.fingerprint(column for column in rows.columns if column != c.ROW)
+    content = sql.fingerprint(
+        column for column in rows.columns if column not in (c.ROW, c.PARTITION)
+    )
     order = [c.TIME, *[c.POSITION] * (c.POSITION in rows.columns), *actions, content]
     rank = f"row_number() {sql.so_far(ids, ', '.join(order))}"
     judged = suspects.withColumn(c.REASON, F.expr(f"if({rank} > 1, '{reasons.DUPLICATE}', null)"))

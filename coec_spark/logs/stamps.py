@@ -41,7 +41,7 @@ def stamps_of(spark: SparkSession, config: Config, since: int | None) -> dict[st
 
 def _rows_stand_alone(config: Config) -> bool:
     source = config.impressions
-    if source.id or config.events or config.lookups or config.curve.user:
+    if source.id or source.options or config.events or config.lookups or config.curve.user:
         return False
     if source.partition_column.casefold() in map(str.casefold, source.columns):
         return False

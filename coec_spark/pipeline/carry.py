@@ -54,9 +54,8 @@ class Plan:
         counted = [day for day in log.audit.totals(first, as_of).index if day not in unchanged]
         ripe = range(settled_before, as_of - config.longest_delay)
         totals = log.audit.totals(None, as_of)
-        ordinary = (totals <= _OUTSIZE * (totals.quantile(0.5, interpolation="lower") + 1)).all(
-            axis="columns"
-        )
+        median = totals.quantile(0.5, interpolation="lower")
+        ordinary = (totals <= _OUTSIZE * (median + 1)).all(axis="columns")
         joining = {d: found[d] for d in counted if d in found and d in ripe and ordinary[d]}
         stale = [old for day, old in stored.items() if day not in unchanged]
         return cls(config, as_of, settled_before, counted, joining, unchanged, stale)

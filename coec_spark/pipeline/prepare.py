@@ -100,7 +100,8 @@ def prepare(
     since = state.first_day_read(config, as_of or now) if state else None
     first = state.settled_before if state else None
     cleaned = clean(logs, config, since, timeless_day or str((as_of or now) - 1))
-    facts, users = cleaned.facts, None
+    facts = cleaned.facts.drop(c.PARTITION) if stamps is None else cleaned.facts
+    users = None
     if config.curve.user:
         users = user_history(facts, config, state.users if state else None, first)
         facts = with_activity(facts, users, config)

@@ -115,7 +115,9 @@ def _advance(
     current, days = in_force(models, first), log.audit.days(first, as_of)
     with stage("Counting"):
         fine, outcomes, told, rows = at_once(
-            lambda: count(log.only(plan.counted), current, first, as_of, plan.lot),
+            lambda: count(
+                log.only(plan.counted) if state else log, current, first, as_of, plan.lot
+            ),
             lambda: guards.outcomes(log, current, first),
             log.summary,
             log.rows_by_day,

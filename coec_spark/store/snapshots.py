@@ -87,6 +87,8 @@ class Snapshots:
         with exclusive(self.root) if on_disk else nullcontext(False) as locked:
             if (owner := self._owner(folder)) == run:
                 return
+            if owner is not None and not set(names) <= set(self.names(staged, folder)):
+                return  # another run has finished this one, and then replaced it
             if locked and owner is not None:  # the snapshot that it replaces stays whole meanwhile
                 self._prune(f"{staged}/{folder}", names)
                 self.write(run.encode(), staged, folder, SUCCESS)

@@ -1,5 +1,6 @@
 """An update reads only the folders that are new or have changed."""
 
+import random
 import shutil
 
 import pytest
@@ -7,10 +8,23 @@ import pytest
 import coec_spark as coec
 from coec_spark.logs.audit import Audit
 from coec_spark.logs.stamps import stamps_of
-from tests.helpers import at, by_key, on, random_log, read, write_config, write_days
+from tests import oracle
+from tests.helpers import (
+    ACTIONS,
+    KEYS,
+    assert_same,
+    at,
+    by_key,
+    on,
+    random_log,
+    read,
+    write_config,
+    write_days,
+)
 
 pytestmark = pytest.mark.end_to_end
 ROWS = random_log(0, days=9, pages=10)
+SEED = 0
 DAILY = {"update": {"late": "3d"}, "curve": {"refit": "never"}}
 ROW = ROWS[0] | {"revenue": 1.5}
 
@@ -54,6 +68,45 @@ def test_updates_follow_the_folders_that_change(cli, tmp_path, monkeypatch):
     assert sum(update(9)[2].values()) == 8 * 40 + 1
 
 
+def test_a_log_that_is_rewritten_at_random_matches_the_oracle(cli, tmp_path):
+    """Open days gain, lose and change rows, and old ones are deleted; with gaps and repeats."""
+    rng, log = random.Random(SEED), tmp_path / "log"
+    rows = [row | {"revenue": row["revenue"] or 0.0} for row in random_log(SEED, 20, pages=8)]
+    lives, rates = ["3d", "all"], None
+    settings = {"features": {"half_lives": lives}, "quality": {"max_lost": 1}}
+    shop = write_config(tmp_path, **DAILY, **settings, actions=ACTIONS, keys=KEYS)
+    write_days(log, rows)
+    for day in (5, 6, 7, 7, 8, 12, 13, 14, 14, 15, 16, 20):
+        assert cli("update", shop, "--as-of", on(day)).status == 0
+        counted = [row for row in rows if row["ts"] < at(day)]
+        rates = rates or oracle.empirical_curve(counted, list(ACTIONS), [])
+
+        def expect(row, action, _, rates=rates):
+            return rates[action, row["position"]]
+
+        for key, columns in ((key, KEYS[key]["columns"]) for key in KEYS):
+            wanted = oracle.features(counted, columns, list(ACTIONS), lives, 1, on(day), expect)
+            assert_same(by_key(tmp_path / f"out/features/{key}/as_of={on(day)}", *columns), wanted)
+        shutil.rmtree(log / f"date={on(day - 4)}", ignore_errors=True)
+        for changed in map(on, rng.sample(range(day - 3, day), rng.randrange(3))):
+            row = rng.choice([row for row in rows if row["ts"].date() == changed])
+            rows.remove(row)
+            rows += rng.choice([[], [row, row], [row | {"item": f"new {day}"}]])
+            shutil.rmtree(log / f"date={changed}")
+            write_days(log, [row for row in rows if row["ts"].date() == changed])
+
+
+@pytest.mark.parametrize("date", [None, "other", on(0)])
+def test_a_column_named_as_the_folders_loses_no_row(cli, tmp_path, date):
+    write_days(tmp_path / "log", [r | {"date": date or r["query"]} for r in ROWS])
+    shop = write_config(tmp_path, **DAILY)
+    for day in (6, 7, 8):
+        assert cli("update", shop, "--as-of", on(day)).status == 0
+        write_days(tmp_path / "log", [ROW | {"ts": at(day - 1), "date": date or "x"}])
+    rows = read(tmp_path / f"out/features/item/as_of={on(8)}")
+    assert sum(row["impressions_all"] for row in rows) == 8 * 40 + 2
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -62,6 +115,7 @@ def test_updates_follow_the_folders_that_change(cli, tmp_path, monkeypatch):
         {"impressions": {"columns": {"fresh": "ts > current_date()"}}},
         {"impressions": {"columns": {"Date": "'2026-03-01'"}}},
         {"impressions": {"partition": "device"}},
+        {"impressions": {"options": {"recursiveFileLookup": True}}},
         {"impressions": {"format": "delta"}},
         {"lookups": {"items": {"path": "log", "match": ["item"]}}},
         {"curve": {"user": "user"}},

@@ -252,6 +252,8 @@ def test_a_date_that_is_published_again_is_whole_at_every_step(tmp_path, monkeyp
         assert files(tmp_path / "table") in (old, new)
     store.place("staged", "table", ["c", "d"], "new")
     assert (files(tmp_path / "table"), step > 2) == (new, True)
+    store.place("cleaned up", "table", ["a", "b"], "old")  # as a run that had stalled would
+    assert files(tmp_path / "table") == new
 
 
 def test_an_empty_commit_left_by_a_kill_counts_for_nothing(cli, shop):

@@ -13,6 +13,7 @@ from tests.helpers import assert_same, by_key, on, read
 from tests.system.conftest import ENV, ROWS
 
 pytestmark = pytest.mark.system
+OPEN_DAYS = 7
 KILLS = int(os.environ.get("COEC_KILLS", 3))
 
 
@@ -41,7 +42,7 @@ def last_day(cli, shop):
 
     def last_day():
         assert cli("update", shop, "--as-of", on(12)).status == 0
-        assert len(list((shop.parent / "out/_state").iterdir())) == 2
+        assert len(list((shop.parent / "out/_state").iterdir())) == 2 + OPEN_DAYS
         return by_key(shop.parent / f"out/features/pair/as_of={on(12)}", "query", "item")
 
     return last_day

@@ -1,0 +1,40 @@
+"""The class archive, on a real JVM."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.system.conftest import ENV
+
+pytestmark = pytest.mark.system
+PROGRAM = """
+import sys
+from coec_spark.cli.progress import progress
+from coec_spark.cli.session import session
+conf = dict(setting.split("=", 1) for setting in sys.argv[1:])
+with progress(False), session(None, None, False, conf, None, recurring=True) as spark:
+    count = spark.range(3).count()
+print(count)
+"""
+
+
+def test_the_second_command_saves_an_archive_and_the_third_starts_from_it(tmp_path):
+    cache, loaded = tmp_path / "my cache/coec-spark", tmp_path / "loaded.txt"
+
+    def start(*conf, **env):
+        env = ENV | {"XDG_CACHE_HOME": str(cache.parent), **env}
+        command = [sys.executable, "-c", PROGRAM, *conf]
+        done = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
+        assert done.stdout == "3\n"
+        return list(cache.iterdir())
+
+    assert start() == []
+    assert start(SPARK_CONF_DIR=str(tmp_path)) == []  # which the JVM cannot archive
+    (archive,) = start()
+    start(f"spark.driver.extraJavaOptions=-Xlog:class+load:file={loaded}")
+    assert "org.apache.spark.SparkContext source: shared objects file" in loaded.read_text()
+    content = archive.read_bytes()
+    archive.unlink()
+    archive.write_bytes(content[: len(content) // 2])
+    start()
