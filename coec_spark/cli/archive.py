@@ -11,6 +11,7 @@ from pyspark import SparkContext
 from pyspark.find_spark_home import _find_spark_home
 
 _RECORD = "-XX:+RecordDynamicDumpInfo"
+_JAVA = b'version "17.'  # 21 rejects the archive of Spark's class path
 _KEPT = 3  # archives, as each pair of Java and Spark has its own
 
 
@@ -24,13 +25,15 @@ class ClassArchive:
     def options(self, may_record: bool) -> list[str]:
         """Saving takes seconds, so it waits for a sign that the cache outlives a command."""
         with suppress(OSError, RuntimeError):  # the latter, for a user with no home
-            if (file := self._file()).exists():
-                return [f'"-XX:SharedArchiveFile={file.as_posix()}"']
+            file = self._file()
+            for saved in file.parent.glob(f"{file.name}-*.jsa"):
+                if saved == _sized(file, saved):
+                    return [f'"-XX:SharedArchiveFile={saved.as_posix()}"']
             lasting = os.access(file.parent, os.W_OK)
             file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if may_record and lasting:
                 probe = subprocess.run([self.java, _RECORD, "-version"], capture_output=True)
-                self.wanted = None if probe.returncode else file
+                self.wanted = file if _JAVA in probe.stderr and not probe.returncode else None
         return [_RECORD] if self.wanted else []
 
     def save(self) -> None:
@@ -39,7 +42,7 @@ class ClassArchive:
         partial = self.wanted.with_suffix(f".{os.getpid()}")
         with suppress(OSError, Py4JError):
             _dump(partial)
-            partial.rename(self.wanted)
+            partial.rename(_sized(self.wanted, partial))
             for old in sorted(self.wanted.parent.iterdir(), key=os.path.getmtime)[:-_KEPT]:
                 old.unlink()
 
@@ -47,7 +50,12 @@ class ClassArchive:
         parts = (self.java, Path(_find_spark_home(), "jars"))
         versions = str([(str(part), part.stat().st_mtime) for part in parts])
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "coec-spark")
-        return cache / f"{hashlib.sha256(versions.encode()).hexdigest()[:16]}.jsa"
+        return cache / hashlib.sha256(versions.encode()).hexdigest()[:16]
+
+
+def _sized(file: Path, content: Path) -> Path:
+    """The name says how long the archive should be, as one that is cut short crashes the JVM."""
+    return file.with_name(f"{file.name}-{content.stat().st_size}.jsa")
 
 
 def _dump(file: Path) -> None:

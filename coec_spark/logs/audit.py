@@ -18,6 +18,8 @@ from coec_spark.logs.cells import cell_id, collect_cells
 from coec_spark.logs.tally import USED
 from coec_spark.spark import FIRST_LEVEL_MAP, aggregate, materialize, overridden, union
 
+_SQUARED = "_squared_"
+
 Known = tuple[DataFrame, list[str]]  # an earlier audit's groups, and the partitions unchanged since
 
 
@@ -40,6 +42,9 @@ class Audit:
             content = _hash([*c.keys(config.key_columns), *values], c.keys(config.key_columns))
             sums.append(f"sum(if({c.DAY} < {fingerprinted_from}, 0, {content})) {c.FINGERPRINT}")
             totals.append(f"sum({_hash([c.FINGERPRINT, cell_id(config)], [])}) {c.FINGERPRINT}")
+            for name in (name for name, a in config.actions.items() if a.kind != "binary"):
+                sums.append(f"sum({c.actual(name)} * {c.actual(name)}) as {_SQUARED}{name}")
+                totals.append(f"sum({_SQUARED}{name}) as {_SQUARED}{name}")
         earlier = []
         if known:
             unchanged = F.col(c.PARTITION).isin(known[1])
@@ -83,6 +88,13 @@ class Audit:
             return {}
         sums = self.usable(since, as_of).groupby(c.DAY)[c.FINGERPRINT].sum()
         return dict(zip(sums.index.tolist(), sums.tolist(), strict=True))
+
+    def row_size(self, action: str, as_of: int) -> float | None:
+        """A count's or an amount's variance over its mean, as if all rows were alike."""
+        rows = self.usable(None, as_of)
+        if _SQUARED + action not in rows or not (total := rows[c.actual(action)].sum()):
+            return None
+        return float(rows[_SQUARED + action].sum() / total)
 
     def partitions(self, days: Sequence[int] | None = None) -> list[Any]:
         """Those that hold rows, of these days: they need not be the ones named after them."""

@@ -6,6 +6,7 @@ from scipy.special import gammaincc
 
 from coec_spark import columns as c
 from coec_spark.config import Config
+from coec_spark.curve.estimate import needs_sample
 from coec_spark.curve.model import Model
 from coec_spark.days import to_date
 from coec_spark.errors import DataError
@@ -49,8 +50,12 @@ def refuse_lost_rows(state: State, days: Days, config: Config) -> None:
                 )
 
 
-def refuse_vanished_actions(state: State, days: Days, found: Outcomes, config: Config) -> None:
+def refuse_vanished_actions(state: State, log: Prepared, found: Outcomes) -> None:
     """Judges the days that are new, or have changed, since the last update."""
+    config, days = log.config, log.audit.days(None, log.as_of)
+    noises = state.models[-1].dispersion
+    if not needs_sample(config):  # the model has then not measured how amounts vary
+        noises = {a: log.audit.row_size(a, log.as_of) or noises[a] for a in config.actions}
     for day, actions in found.items():
         if (
             day in state.days
@@ -59,7 +64,7 @@ def refuse_vanished_actions(state: State, days: Days, found: Outcomes, config: C
             continue
         for action, sums in actions.items():
             actual, expected = sums["actual"], sums["expected"]
-            noise = state.models[-1].dispersion[action]
+            noise = noises[action]
             chance = gammaincc(actual / noise + 1, expected / noise)  # Poisson's, of so few
             if (
                 actual < config.quality.min_actual_over_expected * expected

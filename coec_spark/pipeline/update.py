@@ -123,7 +123,7 @@ def _advance(
             log.rows_by_day,
         )
         if state:
-            guards.refuse_vanished_actions(state, days, outcomes, config)
+            guards.refuse_vanished_actions(state, log, outcomes)
             days, rows = state.after(state.days, days), state.after(state.rows, rows)
     with stage("Scoring"):
         if storage:

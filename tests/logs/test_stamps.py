@@ -24,7 +24,7 @@ from tests.helpers import (
 
 pytestmark = pytest.mark.end_to_end
 ROWS = random_log(0, days=9, pages=10)
-SEED = 0
+SEED = 5
 DAILY = {"update": {"late": "3d"}, "curve": {"refit": "never"}}
 ROW = ROWS[0] | {"revenue": 1.5}
 
@@ -77,7 +77,7 @@ def test_a_log_that_is_rewritten_at_random_matches_the_oracle(cli, tmp_path):
     shop = write_config(tmp_path, **DAILY, **settings, actions=ACTIONS, keys=KEYS)
     write_days(log, rows)
     for day in (5, 6, 7, 7, 8, 12, 13, 14, 14, 15, 16, 20):
-        assert cli("update", shop, "--as-of", on(day)).status == 0
+        assert cli("update", shop, "--as-of", on(day), "--json").json
         counted = [row for row in rows if row["ts"] < at(day)]
         rates = rates or oracle.empirical_curve(counted, list(ACTIONS), [])
 

@@ -155,6 +155,19 @@ def test_a_day_without_its_clicks_fails_until_it_is_left_out(spark, state):
     assert result.summary["rows"]["filtered_by"]["skipped day"] == 160
 
 
+@pytest.mark.parametrize("curve", [{}, {"method": "debiased", "shrinkage": "auto"}])
+def test_a_day_without_revenue_fails_only_beyond_chance(spark, curve):
+    chosen = config(**SHORT, curve={"refit": "never", **curve}, actions=ACTIONS)
+    rows = random_log(4, days=7, pages=150)
+    state = coec.run(frame(spark, rows), chosen, on(6)).state
+    old = [row for row in rows if row["ts"] < at(6)]
+    unpaid = [row | {"revenue": None} for row in rows if row["ts"] >= at(6)]
+    quiet = coec.update(frame(spark, old + unpaid[:16]), chosen, state, on(7))
+    assert quiet.summary["days"][str(on(6))]["revenue"]["expected"] > 50
+    with pytest.raises(coec.DataError, match="has 0 of revenue"):
+        coec.update(frame(spark, old + unpaid), chosen, state, on(7))
+
+
 def test_a_new_key_is_filled_from_what_the_log_still_holds(spark, state):
     kept = [row for row in ROWS if row["ts"] >= at(2)]
     keys = {"item": KEYS["item"], "maker": {"columns": ["maker"]}}

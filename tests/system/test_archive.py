@@ -19,7 +19,9 @@ print(count)
 """
 
 
-def test_the_second_command_saves_an_archive_and_the_third_starts_from_it(tmp_path):
+def test_the_second_command_saves_an_archive_and_the_third_starts_from_it(spark, tmp_path):
+    if spark._jvm.System.getProperty("java.specification.version") != "17":
+        pytest.skip("only Java 17 gets an archive")
     cache, loaded = tmp_path / "my cache/coec-spark", tmp_path / "loaded.txt"
 
     def start(*conf, **env):
@@ -37,4 +39,4 @@ def test_the_second_command_saves_an_archive_and_the_third_starts_from_it(tmp_pa
     content = archive.read_bytes()
     archive.unlink()
     archive.write_bytes(content[: len(content) // 2])
-    start()
+    assert len(start()) == 2  # one that is cut short is passed over, and written again
