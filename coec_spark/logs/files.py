@@ -68,8 +68,9 @@ def list_files(where: str, location: str, spark: SparkSession | None) -> list[Fi
     found = []
     for root in roots:
         for name, info in sorted(system.find(root, detail=True).items()):
+            told = system.info(name) if info.get("islink") and system.exists(name) else info
             file = File(
-                system, name, for_spark(location, name), info["size"], str(sorted(info.items()))
+                system, name, for_spark(location, name), info["size"], str(sorted(told.items()))
             )
             *folders, base = name[len(root.rpartition("/")[0]) + 1 :].split("/")
             if any(part[:1] in "._" and "=" not in part for part in folders[not is_glob :]):

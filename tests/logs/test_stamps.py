@@ -1,5 +1,6 @@
 """An update reads only the folders that are new or have changed."""
 
+import os
 import random
 import shutil
 
@@ -105,6 +106,16 @@ def test_a_column_named_as_the_folders_loses_no_row(cli, tmp_path, date):
         write_days(tmp_path / "log", [ROW | {"ts": at(day - 1), "date": date or "x"}])
     rows = read(tmp_path / f"out/features/item/as_of={on(8)}")
     assert sum(row["impressions_all"] for row in rows) == 8 * 40 + 2
+
+
+def test_a_linked_file_is_stamped_by_its_target(spark, tmp_path):
+    (target := tmp_path / "target").write_text("one")
+    (folder := tmp_path / f"log/date={on(0)}").mkdir(parents=True)
+    (folder / "part.parquet").symlink_to(target)
+    config = coec.Config.load(write_config(tmp_path))
+    before = stamps_of(spark, config, 2)
+    os.utime(target, (0, 0))
+    assert before and stamps_of(spark, config, 2) != before
 
 
 @pytest.mark.parametrize(
