@@ -25,7 +25,7 @@ class File:
     path: str  # for fsspec
     uri: str  # for Spark
     size: int
-    listing: str = ""  # all that the store says of it, which a rewrite changes
+    listing: str  # all that the store says of it, which a rewrite changes
 
     @property
     def format(self) -> str | None:

@@ -15,7 +15,6 @@ from coec_spark.config import Config
 from coec_spark.curve.model import Model
 from coec_spark.days import in_days, to_date
 from coec_spark.errors import ConfigError
-from coec_spark.logs.files import literal
 from coec_spark.pipeline.state import State
 from coec_spark.pipeline.update import Result
 from coec_spark.spark import is_sail, together
@@ -77,7 +76,7 @@ class Publisher:
         folder = f"{self.commits.folder()}/{states.sums_folder(key)}"
         self._write({folder: sums})
         self._kept.add(folder)
-        return self.spark.read.schema(sums.schema).parquet(literal(self.store.uri(folder)))
+        return states.read_table(self.spark, self.store, sums.schema, folder)
 
     def stage_model(self, model: Model) -> None:
         folder = snapshot(s.CURVE, model.as_of)

@@ -5,6 +5,7 @@ from datetime import date
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StructType
 
 from coec_spark.curve.model import Model
 from coec_spark.days import to_date
@@ -70,9 +71,15 @@ def write_description(store: Snapshots, run: str, state: State) -> None:
     store.write(json.dumps(description).encode(), FOLDER, run, _FILE)
 
 
+def read_table(
+    spark: SparkSession, store: Snapshots, schema: StructType | str, *folder: str
+) -> DataFrame:
+    return spark.read.schema(schema).parquet(literal(store.uri(*folder)))
+
+
 def read(spark: SparkSession, store: Snapshots, run: str) -> State:
     def table(schema: str, *folder: str) -> DataFrame:
-        return spark.read.schema(schema).parquet(literal(store.uri(FOLDER, *folder)))
+        return read_table(spark, store, schema, FOLDER, *folder)
 
     stored = _from_format_1(store.read_json(FOLDER, run, _FILE))
     tables = {name: table(schema, run, name) for name, schema in stored["schemas"].items()}
