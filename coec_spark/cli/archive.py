@@ -29,6 +29,7 @@ class ClassArchive:
             for saved in file.parent.glob(f"{file.name}-*.jsa"):
                 if saved == _sized(file, saved):
                     return [f'"-XX:SharedArchiveFile={saved.as_posix()}"']
+                saved.unlink()
             lasting = os.access(file.parent, os.W_OK)
             file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if may_record and lasting:

@@ -1,5 +1,6 @@
 """The class archive, on a real JVM."""
 
+import os
 import subprocess
 import sys
 
@@ -31,12 +32,16 @@ def test_the_second_command_saves_an_archive_and_the_third_starts_from_it(spark,
         assert done.stdout == "3\n"
         return list(cache.iterdir())
 
+    def starts_from_an_archive():
+        start(f"spark.driver.extraJavaOptions=-Xlog:class+load:file={loaded}")
+        return "org.apache.spark.SparkContext source: shared objects file" in loaded.read_text()
+
     assert start() == []
     assert start(SPARK_CONF_DIR=str(tmp_path)) == []  # which the JVM cannot archive
     (archive,) = start()
-    start(f"spark.driver.extraJavaOptions=-Xlog:class+load:file={loaded}")
-    assert "org.apache.spark.SparkContext source: shared objects file" in loaded.read_text()
-    content = archive.read_bytes()
-    archive.unlink()
-    archive.write_bytes(content[: len(content) // 2])
-    assert len(start()) == 2  # one that is cut short is passed over, and written again
+    assert starts_from_an_archive()
+    os.truncate(archive, archive.stat().st_size // 2)
+    assert not starts_from_an_archive()
+    assert not archive.exists()
+    assert len(start()) == 1
+    assert starts_from_an_archive()
