@@ -1,6 +1,5 @@
 """The class archive, on a real JVM."""
 
-import os
 import subprocess
 import sys
 
@@ -40,7 +39,9 @@ def test_the_second_command_saves_an_archive_and_the_third_starts_from_it(spark,
     assert start(SPARK_CONF_DIR=str(tmp_path)) == []  # which the JVM cannot archive
     (archive,) = start()
     assert starts_from_an_archive()
-    os.truncate(archive, archive.stat().st_size // 2)
+    content = archive.read_bytes()
+    archive.unlink()  # the last JVM may still have it mapped
+    archive.write_bytes(content[: len(content) // 2])
     assert not starts_from_an_archive()
     assert not archive.exists()
     assert len(start()) == 1
