@@ -2,6 +2,7 @@
 
 import os
 from itertools import accumulate
+from pathlib import Path
 
 from fsspec.implementations.local import LocalFileSystem
 
@@ -14,6 +15,7 @@ SAIL = {
 }
 SMALL_BYTES = 4 << 20  # up to here, compiling and planning take longer than computing
 
+_CGROUP, _LIMITS = Path("/sys/fs/cgroup"), ("memory.max", "memory/memory.limit_in_bytes")
 _PLANNER = ("org.antlr", "org.apache.spark.sql.catalyst.trees", "org.apache.xbean", "org.codehaus")
 _JAVA = (
     "-XX:+IgnoreUnrecognizedVMOptions",
@@ -58,8 +60,7 @@ def local_mode(own_memory: bool, small: bool, java: list[str]) -> dict[str, str]
             "spark.sql.codegen.wholeStage": "false",
         }
     if own_memory:
-        quarter = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 22
-        megabytes = max(min(quarter, 2048 * max(cores, 2)), 1024)
+        megabytes = max(min(_memory() // 4 >> 20, 2048 * max(cores, 2)), 1024)
         java += [f"-Xms{megabytes // 2}m", f"-Xmn{megabytes // 5}m"]
         settings |= {
             "spark.driver.memory": f"{megabytes}m",
@@ -68,6 +69,13 @@ def local_mode(own_memory: bool, small: bool, java: list[str]) -> dict[str, str]
             "spark.memory.offHeap.size": f"{megabytes}m",
         }
     return settings | {"spark.driver.defaultJavaOptions": " ".join(java)}
+
+
+def _memory() -> int:
+    """The machine's bytes, or the container's: past those, the kernel kills the JVM."""
+    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    limits = (file.read_text().strip() for name in _LIMITS for file in _CGROUP.glob(name))
+    return min([machine, *(int(limit) for limit in limits if limit != "max")])
 
 
 def is_small(config: Config, *others: str) -> bool:

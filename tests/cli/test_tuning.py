@@ -1,5 +1,6 @@
 import pytest
 
+from coec_spark.cli import tuning
 from coec_spark.cli.tuning import SMALL_BYTES, is_small
 from tests.helpers import config
 
@@ -28,3 +29,21 @@ def test_everything_that_a_command_reads_decides_whether_it_is_small(tmp_path, l
 @pytest.mark.parametrize("source", [{"table": "logs.shown"}, {"path": "s3a://bucket/logs"}])
 def test_a_source_of_unknown_size_is_not_small(source):
     assert not is_small(config(impressions=source))
+
+
+@pytest.mark.parametrize(
+    ("file", "limit", "heap"),
+    [
+        ("memory.max", 6 << 30, "1536m"),
+        ("memory/memory.limit_in_bytes", 6 << 30, "1536m"),
+        ("memory.max", "max", "16384m"),
+        ("memory/memory.limit_in_bytes", 2**63 - 4096, "16384m"),
+    ],
+)
+def test_the_heap_fits_the_container_on_a_host_of_64_gb(tmp_path, monkeypatch, file, limit, heap):
+    (tmp_path / "memory").mkdir()
+    (tmp_path / file).write_text(f"{limit}\n")
+    monkeypatch.setattr(tuning, "_CGROUP", tmp_path)
+    monkeypatch.setattr("os.sysconf", {"SC_PHYS_PAGES": 16 << 20, "SC_PAGE_SIZE": 4096}.get)
+    monkeypatch.setattr("os.cpu_count", lambda: 32)
+    assert tuning.local_mode(own_memory=True, small=False, java=[])["spark.driver.memory"] == heap
