@@ -1,9 +1,9 @@
 """The few things that differ between Spark 3.5, Spark 4, Connect and Sail."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import reduce
 from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
 
@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from coec_spark import sql
+from coec_spark.errors import ConfigError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,8 +47,21 @@ def settled(spark: SparkSession, timezone: str) -> Iterator[None]:
     }
     is_local = str(spark.conf.get("spark.master", "")).startswith("local")
     preferred = _PREFERRED | (_PREFERRED_LOCALLY if is_local else {})
-    with overridden(spark, wanted), overridden(spark, preferred, unless_set=True):
+    with overridden(spark, wanted), overridden(spark, preferred, unless_set=True), _within_depth():
         yield
+
+
+@contextmanager
+def _within_depth() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the client's protobuf or the server's, whichever meets it first
+        if re.search("DecodeOptions_MaxDepth|recursion limit reached", str(error)):
+            raise ConfigError(
+                "the plan has more steps than Spark Connect and Sail can take. Use fewer lookups, "
+                "or fewer derived columns that build on each other; or run on Spark itself."
+            ) from error
+        raise
 
 
 @contextmanager
@@ -121,7 +135,15 @@ def union(frames: Iterable[DataFrame]) -> DataFrame:
         nulls = {field.name: F.lit(None).cast(field.dataType) for field in missing}
         return frame.withColumns(nested | nulls) if nested or nulls else frame
 
-    return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), map(completed, listed))
+    return _in_halves(list(map(completed, listed)))
+
+
+def _in_halves(frames: list[DataFrame]) -> DataFrame:
+    """Connect refuses a plan that is nested about 50 steps deep, as a chain of unions would be."""
+    if not (half := len(frames) // 2):
+        return frames[0]
+    first, second = _in_halves(frames[:half]), _in_halves(frames[half:])
+    return first.unionByName(second, allowMissingColumns=True)
 
 
 def sieve(hashes: DataFrame, count: int) -> DataFrame:

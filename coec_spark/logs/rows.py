@@ -1,6 +1,7 @@
 """One source on its way from raw rows to typed columns, each row with its reason if it is bad."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
@@ -70,11 +71,15 @@ class Rows:
             self.frame = exploded.withColumns(named).drop("_at", "_element")
 
     def derive(self, required: bool = True) -> None:
-        for column, expression in self.source.columns.items():
-            if self.type_of(f"columns.{column}", expression, required):
-                self.frame = self.frame.withColumn(column, F.expr(expression))
-            elif required:  # so that its users are not reported too
-                self.frame = self.frame.withColumn(column, F.lit(None).cast("string"))
+        for step in _in_steps(self.source.columns):
+            derived = {}
+            for column, expression in step.items():
+                if self.type_of(f"columns.{column}", expression, required):
+                    derived[column] = F.expr(expression)
+                elif required:  # so that its users are not reported too
+                    derived[column] = F.lit(None).cast("string")
+            if derived:
+                self.frame = self.frame.withColumns(derived)
 
     def type_of(self, setting: str, expression: str, required: bool = True) -> str | None:
         spark = self.frame.sparkSession
@@ -214,3 +219,15 @@ class Rows:
     def _at(self, setting: str) -> str:
         is_whole = setting.startswith(("actions.", "keys.", "curve.", "events.", "lookups."))
         return setting if is_whole else f"{self.where}.{setting}"
+
+
+def _in_steps(columns: Mapping[str, str]) -> list[dict[str, str]]:
+    """In order, with a new step only for one that may use the last: Connect limits the steps."""
+    steps: list[dict[str, str]] = [{}]
+    for column, expression in columns.items():
+        named, takes_all = f"{column} {expression}".casefold(), re.search(r"[(,]\s*\*", expression)
+        words = set(re.findall(r"\w+", named))
+        if takes_all or any(sql.words(earlier) <= words for earlier in steps[-1]):
+            steps.append({})
+        steps[-1][column] = expression
+    return steps

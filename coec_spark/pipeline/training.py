@@ -27,6 +27,7 @@ from coec_spark.pipeline.state import refit_days
 from coec_spark.spark import aggregate, materialize
 
 _SEEN, _ASKED = "_seen", "_asked"
+_JOINS_IN_A_PLAN = 12  # Connect limits a plan's depth
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,10 @@ def training_set(
     valued = value(between(log.facts, None, end), log.audit.cells, models, config)
     joined = keyed = labelled.typed_like(log.facts)
     count, rates = labelled.tally.summary()["read"], {}
-    for key in config.keys:
+    for done, key in enumerate(config.keys):
         with stage(f"Counting {key}"):
+            if done and not done % _JOINS_IN_A_PLAN:
+                joined = materialize(joined)
             by = [*c.keys(config.keys[key].columns), c.AS_OF]
             features, matched = _features(keyed.groupBy(by).count(), valued, config, key, models)
             same = F.expr(" and ".join(f"{column} <=> {_ASKED}{column}" for column in by))

@@ -7,7 +7,8 @@ import coec_spark as coec
 from coec_spark.logs import numbers, times
 from coec_spark.logs.field import Field
 from coec_spark.spark import settled
-from tests.helpers import ACTIONS, at, config, frame, random_log
+from tests.conftest import SAIL
+from tests.helpers import ACTIONS, at, by_key, config, frame, random_log
 
 pytestmark = pytest.mark.end_to_end
 GOOD = {"ts": at(), "item": "a", "position": 1, "click": 1}
@@ -139,6 +140,25 @@ def test_columns_are_spelt_as_in_the_config_and_keep_their_types(spark):
     table = coec.run(log, config(keys=keys)).features["k"]
     assert table.dtypes[:2] == [("Item-Id.v2", "int"), ("maker.brand", "string")]
     assert table.count() == 9
+
+
+def derived_keys(spark, columns, *key):
+    chosen = config(impressions={"columns": columns}, keys={"k": {"columns": list(key)}})
+    return list(by_key(coec.run(frame(spark, [GOOD]), chosen).features["k"], *key))
+
+
+def test_derived_columns_apply_in_order_however_many(spark):
+    columns = {f"c{n}": f"position + {n}" for n in range(60)}
+    columns |= {"old": "item", "item": "upper(item)", "two words": "concat(ITEM, old)"}
+    columns |= {"again": "`two words`", "all": "contains(to_json(struct(*)), 'again')"}
+    assert derived_keys(spark, columns, "c59", "again", "all") == [(60, "Aa", True)]
+
+
+@pytest.mark.skipif(not SAIL, reason="only Connect limits a plan's depth")
+def test_a_plan_too_deep_for_connect_is_refused_with_its_causes(spark):
+    chain = {"c0": "1"} | {f"c{n + 1}": f"c{n} + 1" for n in range(60)}
+    with pytest.raises(coec.ConfigError, match="derived columns that build on each other"):
+        derived_keys(spark, chain, "c60")
 
 
 def test_an_id_used_as_a_context_is_refused_by_name(spark):

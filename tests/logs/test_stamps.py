@@ -69,26 +69,33 @@ def test_updates_follow_the_folders_that_change(cli, tmp_path, monkeypatch):
     assert sum(update(9)[2].values()) == 8 * 40 + 1
 
 
-def test_a_log_that_is_rewritten_at_random_matches_the_oracle(cli, tmp_path):
-    """Open days gain, lose and change rows, and old ones are deleted; with gaps and repeats."""
+def test_thirty_updates_of_a_log_that_is_rewritten_at_random_match_the_oracle(cli, tmp_path):
+    """Open days gain, lose and change rows, and old ones go; with gaps, repeats and refits."""
     rng, log = random.Random(SEED), tmp_path / "log"
-    rows = [row | {"revenue": row["revenue"] or 0.0} for row in random_log(SEED, 20, pages=8)]
-    lives, rates = ["3d", "all"], None
-    settings = {"features": {"half_lives": lives}, "quality": {"max_lost": 1}}
-    shop = write_config(tmp_path, **DAILY, **settings, actions=ACTIONS, keys=KEYS)
+    rows = [row | {"revenue": row["revenue"] or 0.0} for row in random_log(SEED, 42, pages=8)]
+    lives, curves = ["3d", "all"], {}
+    settings = DAILY | {
+        "curve": {"refit": "5d", "window": "12d"},
+        "features": {"half_lives": lives},
+        "quality": {"max_lost": 1},
+    }
+    shop = write_config(tmp_path, **settings, actions=ACTIONS, keys=KEYS)
     write_days(log, rows)
-    for day in (5, 6, 7, 7, 8, 12, 13, 14, 14, 15, 16, 20):
+
+    def expect(row, action, _):
+        fitted = max([5, *(due for due in curves if at(due) <= row["ts"])])
+        return curves[fitted][action, row["position"]]
+
+    for day in sorted([*range(5, 14), 7, *range(21, 32), 25, *range(35, 43)]):
         assert cli("update", shop, "--as-of", on(day), "--json").json
+        for due in range(5, day + 1, 5):
+            window = [row for row in rows if at(due - 12) <= row["ts"] < at(due)]
+            curves.setdefault(due, oracle.empirical_curve(window, list(ACTIONS), []))
         counted = [row for row in rows if row["ts"] < at(day)]
-        rates = rates or oracle.empirical_curve(counted, list(ACTIONS), [])
-
-        def expect(row, action, _, rates=rates):
-            return rates[action, row["position"]]
-
         for key, columns in ((key, KEYS[key]["columns"]) for key in KEYS):
             wanted = oracle.features(counted, columns, list(ACTIONS), lives, 1, on(day), expect)
             assert_same(by_key(tmp_path / f"out/features/{key}/as_of={on(day)}", *columns), wanted)
-        shutil.rmtree(log / f"date={on(day - 4)}", ignore_errors=True)
+        shutil.rmtree(log / f"date={on(day - 12)}", ignore_errors=True)
         for changed in map(on, rng.sample(range(day - 3, day), rng.randrange(3))):
             row = rng.choice([row for row in rows if row["ts"].date() == changed])
             rows.remove(row)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import coec_spark as coec
+from tests.conftest import SAIL
 from tests.helpers import (
     ACTIONS,
     KEYS,
@@ -178,3 +179,12 @@ def test_user_activity_removes_the_bias_of_heavy_clickers(spark):
         return abs(np.log(found["lucky"] / found["unlucky"]))
 
     assert bias("user") < bias(None) / 4
+
+
+@pytest.mark.skipif(not SAIL, reason="only Connect limits a plan's depth")
+def test_many_keys_each_get_their_features(spark):
+    rows, keys = random_log(0, days=3), {f"k{n}": {"columns": ["item"]} for n in range(30)}
+    asked = frame(spark, [rows[0] | {"ts": at(3)}])
+    (row,) = coec.training_set(frame(spark, rows), config(keys=keys), asked).collect()
+    shown = sum(other["item"] == row.item for other in rows)
+    assert [row[f"{key}_impressions_all"] for key in keys] == [shown] * 30
