@@ -99,7 +99,7 @@ class Audit:
     def partitions(self, days: Sequence[int] | None = None) -> list[Any]:
         """Those that hold rows, of these days: they need not be the ones named after them."""
         ledger = self.ledger if days is None else self.ledger[self.ledger[c.DAY].isin(days)]
-        return list(set(ledger[c.PARTITION].dropna().tolist()))
+        return list(set(ledger[c.PARTITION].dropna().tolist())) if c.PARTITION in ledger else []
 
     def rows_by_day(self) -> dict[int, int]:
         sums = self.ledger.groupby(c.DAY)[c.ROWS].sum()

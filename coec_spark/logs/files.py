@@ -1,17 +1,19 @@
 """Which files a source's paths mean, and in what format."""
 
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from glob import has_magic
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 from fsspec import AbstractFileSystem
 from pyspark.sql import SparkSession
 
+from coec_spark.config.sections import Source
 from coec_spark.days import to_date
 from coec_spark.errors import ConfigError, DataError
 from coec_spark.locations import file_system, for_spark
+from coec_spark.logs.walk import Walk
 
 FORMATS = {".parquet": "parquet", ".pq": "parquet", ".orc": "orc"}
 FORMATS |= dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "csv")
@@ -58,44 +60,40 @@ def table_format(location: str, spark: SparkSession | None) -> str | None:
     return None
 
 
-def list_files(where: str, location: str, spark: SparkSession | None) -> list[File]:
+def list_files(where: str, source: Source, spark: SparkSession, since: int | None) -> list[File]:
+    """Folders of days before `since` are not entered, but for a day's margin for time zones."""
+    folder = re.compile(rf"/{re.escape(source.partition_column)}=(\d{{4}}-\d\d-\d\d)(/|$)")
+    first = "" if since is None else str(to_date(since - 1))
+
+    def is_old(path: str) -> bool:
+        return bool((match := folder.search(path)) and match[1] < first)
+
+    try:
+        found = {f.uri: f for path in source.path for f in _files(where, path, spark, is_old)}
+    except OSError as error:
+        raise DataError(f"{where}: cannot list the log: {error}") from None
+    if found:
+        return list(found.values())
+    if since is None:
+        raise DataError(f"{where}: the log is empty: {', '.join(source.path)} holds no data")
+    return list_files(where, source, spark, None)[-1:]  # one file, to give the columns
+
+
+def _files(
+    where: str, location: str, spark: SparkSession, is_old: Callable[[str], bool]
+) -> Iterator[File]:
     """Every data file at or below a file, folder or glob."""
     system, path = file_system(location, spark)
-    is_glob = has_magic(path) and not system.exists(path)
-    roots = system.glob(path) if is_glob else [path] * system.exists(path)
-    if not roots:
+    walk = Walk(system, is_old)
+    if not (roots := walk.matches(path)):
         raise ConfigError(f"{where}.path: nothing is at {location}")
-    found = []
-    for root in roots:
-        for name, info in sorted(system.find(root, detail=True).items()):
-            told = system.info(name) if info.get("islink") and system.exists(name) else info
-            file = File(
-                system, name, for_spark(location, name), info["size"], str(sorted(told.items()))
-            )
-            *folders, base = name[len(root.rpartition("/")[0]) + 1 :].split("/")
-            if any(part[:1] in "._" and "=" not in part for part in folders[not is_glob :]):
-                continue
-            if (
-                base.startswith("_")
-                and file.format
-                and not base.startswith(("_committed", "_started"))
-            ):
-                raise DataError(f"{where}: Spark skips names that start with _; rename {file.uri}")
-            if not file.size or base[:1] in "._":
-                continue
-            if info.get("islink") and system.isdir(name):  # as `latest`, it would repeat rows
-                raise DataError(
-                    f"{where}: {name} is a link to a folder, and is not followed; set path to a "
-                    "glob or a list of the folders to read"
-                )
-            found.append(file)
-    return found
-
-
-def without_days_before(files: list[File], column: str, day: int | None) -> list[File]:
-    """Leaves a day's margin for time zones, and at least one file to give the columns."""
-    if day is None:
-        return files
-    folder, first = re.compile(rf"/{re.escape(column)}=(\d{{4}}-\d\d-\d\d)/"), str(to_date(day - 1))
-    kept = [file for file in files if not (match := folder.search(file.uri)) or match[1] >= first]
-    return kept or files[-1:]
+    for name, info in walk.files(roots).items():
+        told = system.info(name) if info.get("islink") else info
+        file = File(
+            system, name, for_spark(location, name), info["size"], str(sorted(told.items()))
+        )
+        base = name.rpartition("/")[2]
+        if base.startswith("_") and file.format and not base.startswith(("_committed", "_started")):
+            raise DataError(f"{where}: Spark skips names that start with _; rename {file.uri}")
+        if file.size and base[:1] not in "._":
+            yield file

@@ -11,17 +11,11 @@ from coec_spark import columns as c
 from coec_spark import sql
 from coec_spark.config import Config
 from coec_spark.config.sections import Source
-from coec_spark.errors import ConfigError, DataError, raise_faults
+from coec_spark.errors import ConfigError, raise_faults
 from coec_spark.logs import text
 from coec_spark.logs.clean import Logs
 from coec_spark.logs.dialect import Dialect, describe
-from coec_spark.logs.files import (
-    FORMATS,
-    File,
-    list_files,
-    table_format,
-    without_days_before,
-)
+from coec_spark.logs.files import FORMATS, File, list_files, table_format
 from coec_spark.logs.formats import read_files
 from coec_spark.spark import is_sail, union
 
@@ -65,10 +59,7 @@ def read_source(
     if form and form not in FORMATS.values():
         reader = spark.read.format(form).options(**source.options)
         return union(reader.load(path) for path in source.path)
-    listed = {file.uri: file for path in source.path for file in list_files(where, path, spark)}
-    if not (files := list(listed.values())):
-        raise DataError(f"{where}: the log is empty: {', '.join(source.path)} holds no data")
-    files = without_days_before(files, source.partition_column, since)
+    files = list_files(where, source, spark, since)
     if since is not None:  # so that Sail, too, can skip a folder by its date
         known = known | {source.partition_column.casefold()}
     return _files(spark, where, files, form, source, known)

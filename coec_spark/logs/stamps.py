@@ -8,8 +8,7 @@ from pyspark.sql import SparkSession
 
 from coec_spark import sql
 from coec_spark.config import Config
-from coec_spark.logs.files import list_files, table_format, without_days_before
-from coec_spark.spark import is_sail
+from coec_spark.logs.files import list_files, table_format
 
 # SQL that may give another answer for the same row tomorrow.
 _UNSTEADY = re.compile(
@@ -22,11 +21,8 @@ def stamps_of(spark: SparkSession, config: Config, since: int | None) -> dict[st
     source, column = config.impressions, config.impressions.partition_column
     if not (source.path and _rows_stand_alone(config)) or table_format(source.path[0], spark):
         return {}
-    if since is None and is_sail(spark):  # which then has no column for the folders
-        return {}
-    files = [file for path in source.path for file in list_files("impressions", path, spark)]
     listings = defaultdict(list)
-    for file in without_days_before(files, column, since):
+    for file in list_files("impressions", source, spark, since):
         date = file.partition.get(column) or ""
         is_columnar = (source.format or file.format or "").lower() in ("parquet", "orc")
         if not (is_columnar and re.fullmatch(r"\d{4}-\d\d-\d\d", date)):

@@ -1,6 +1,6 @@
 """The first stage of every job: clean facts, their totals, and the verdict on their quality."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from coec_spark.config.sections import ACTIVITY
 from coec_spark.days import to_date, today
 from coec_spark.errors import DataError
 from coec_spark.features.activity import user_history, with_activity
-from coec_spark.logs.audit import Audit
+from coec_spark.logs.audit import Audit, Known
 from coec_spark.logs.cells import cell_id
 from coec_spark.logs.clean import Logs, clean, tally_events, unmatched_events
 from coec_spark.logs.tally import Tally
@@ -87,12 +87,12 @@ def prepare(
     state: State | None = None,
     timeless_day: str | None = None,
     may_be_empty: bool = False,
-    stamps: Mapping[str, str] | None = None,
+    fingerprinted: bool = False,
+    known: Known | None = None,
 ) -> Prepared:
     """Without `as_of` it is the day after the newest impression that is not in the future.
 
-    An update gives the `stamps` of the partitions that have any, and gets a fingerprint of each
-    open day.
+    An update has each open day `fingerprinted`, and gives what is `known` of unchanged partitions.
     """
     now = today(config.timezone)
     if not config.timed:
@@ -100,14 +100,13 @@ def prepare(
     since = state.first_day_read(config, as_of or now) if state else None
     first = state.settled_before if state else None
     cleaned = clean(logs, config, since, timeless_day or str((as_of or now) - 1))
-    facts = cleaned.facts.drop(c.PARTITION) if stamps is None else cleaned.facts
+    facts = cleaned.facts if fingerprinted else cleaned.facts.drop(c.PARTITION)
     users = None
     if config.curve.user:
         users = user_history(facts, config, state.users if state else None, first)
         facts = with_activity(facts, users, config)
     first_open = first if state else (as_of or now) - config.open_days
-    known = state.audited(stamps) if state and stamps else None
-    audit = Audit.of(facts, config, None if stamps is None else first_open, known)
+    audit = Audit.of(facts, config, first_open if fingerprinted else None, known)
     days = audit.days(None, as_of or now + 1)
     as_of = as_of or max(days, default=now) + 1
     tally = Tally("impressions", cleaned.impressions, audit.rows_by_reason(first, as_of))

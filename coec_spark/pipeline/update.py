@@ -52,7 +52,7 @@ def run(
     """
     stage = Stages()
     with stage("Checking the log"):
-        log = prepare(logs, config, as_of, stamps=storage.stamps if storage else None)
+        log = prepare(logs, config, as_of, fingerprinted=storage is not None)
     with stage("Fitting the curve"):
         model = model_for(log.as_of) if model_for else fit_curve(log, None, log.as_of)
         model.refuse_other_config(config)
@@ -80,7 +80,8 @@ def update(
     state.refuse_other_meaning(config)
     stage = Stages()
     with stage("Checking the log"):
-        log = prepare(logs, config, as_of, state, stamps=storage.stamps)
+        known = state.audited(storage.stamps)
+        log = prepare(logs, config, as_of, state, fingerprinted=True, known=known)
         guards.refuse_lost_rows(state, log.audit.days(None, as_of), config)
     with stage("Refitting the model"):
         due = refit_days(config, state.models[0].day, state.day, as_of)
@@ -142,8 +143,8 @@ def _advance(
     told |= summary.of_counts(outcomes, plan.counted, null_keys, model, list(config.actions))
     window = int(in_days(config.curve.window))
     horizon = min(as_of - window, plan.settled_before - WATCHED_DAYS)
-    stamps = storage.stamps if storage else {}
-    audited = log.audit.partitions() if stamps else []
+    audited = log.audit.partitions()
+    stamps = {d: stamp for d, stamp in storage.stamps.items() if d in audited} if storage else {}
     carried = State(
         to_date(as_of),
         plan.settled_before,
@@ -151,7 +152,7 @@ def _advance(
         plan.open_days(fine),
         log.users and settled_history(log.users, plan.settled_before, horizon),
         log.audit.groups if stamps else None,
-        {date: stamp for date, stamp in stamps.items() if date in audited},
+        stamps,
         (*models[:-1], model),
         days,
         rows,

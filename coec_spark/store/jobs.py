@@ -76,6 +76,7 @@ def update(
         since = (
             state.first_day_read(config, as_of) if state and not state.new_keys(config) else None
         )
+        # Stamped before it is read, so that a file which comes in between is noticed next time.
         storage = Storage(publisher.keep, stamps_of(spark, config, since))
         result = updating.update(read_logs(spark, config, since), config, state, as_of, storage)
         if state is None and (lost := _days_lost(stored, result.state, config)):
