@@ -27,7 +27,7 @@ def measure(label, *command, against=None):
     """Prints a row of the table, and returns the seconds."""
     start, peak = time.monotonic(), 0
     with (ROOT / "log.txt").open("w+") as log:
-        process = psutil.Popen(list(map(str, command)), stdout=log, stderr=log)
+        process = psutil.Popen(list(map(str, command)), stdout=log, stderr=log, cwd=ROOT)
         while process.poll() is None:
             with suppress(psutil.Error):
                 family = (process, *process.children(recursive=True))
@@ -114,33 +114,34 @@ def streams():
         check(as_of)
 
 
-def two_updates(name, settings, days, *options):
-    """Returns a way to time the next one, again and again from the same state."""
-    log, saved = flat(ROOT, days), ROOT / f"saved, {name}"
-    for label, day in (("first", days - 2), ("second", days - 1)):
+def next_update(name, settings, days, *options, log=None, after=("update", "update")):
+    """Returns a way to time it, again and again, from the state that the earlier commands left."""
+    log, saved = log or flat(ROOT, days), ROOT / f"saved, {name}"
+    shutil.rmtree(OUT, ignore_errors=True)
+    for day, command in enumerate(after, days - len(after)):
         when = ("--as-of", date_of(day), *options)
-        ours(f"{label} `update`, {name}", "update", settings, log, *when, fresh=label == "first")
+        ours(f"`{command}` on day {day}, {name}", command, settings, log, *when, fresh=False)
     shutil.rmtree(saved, ignore_errors=True)
     OUT.rename(saved)
 
-    def third(case="", against=None):
+    def timed(case="", against=None):
         shutil.rmtree(OUT, ignore_errors=True)
         shutil.copytree(saved, OUT, copy_function=os.link)
         when = ("--as-of", date_of(days), *options)
-        ours(
+        return ours(
             f"`update`, {name}{case}", "update", settings, log, *when, against=against, fresh=False
         )
 
-    return third
+    return timed
 
 
 def update():
     """The model is older than the baseline's, so only the counts can be compared."""
     log, as_of, counts = flat(ROOT, 91), date_of(91), ("impressions", "actual")
-    young = two_updates("after 30 days", SAME_WORK, 31)
-    same = two_updates("the same work", SAME_WORK, 91)
-    defaults = two_updates("defaults", DEFAULTS, 91)
-    sail = two_updates("the same work, Sail", SAME_WORK, 91, *SAIL)
+    young = next_update("after 30 days", SAME_WORK, 31)
+    same = next_update("the same work", SAME_WORK, 91)
+    defaults = next_update("defaults", DEFAULTS, 91)
+    sail = next_update("the same work, Sail", SAME_WORK, 91, *SAIL)
     for _ in range(3):  # in turns, as a shared machine's speed drifts
         spark = baseline("textbook recompute, Spark", "spark", log, as_of)
         for timed in (same, defaults):
@@ -156,6 +157,26 @@ def update():
     for file in log.glob("*/*"):
         file.touch()
     same(", every folder is read", spark)
+
+
+def other_updates():
+    """The 30th day of logs that an update cannot skip through so easily, against the plain one.
+
+    The last events fall on the day after, so of two streams only the impressions are compared.
+    """
+    log = flat(ROOT, 30)
+    measure("create a Hive table", sys.executable, "-c", workloads.hive_table(log))
+    apart = workloads.as_streams(SAME_WORK, shaped(ROOT, "acted", 30))
+    baseline("textbook recompute, DuckDB", "duckdb", log, date_of(30))
+    plain = next_update("plain", SAME_WORK, 30)
+    for name, settings, how in (
+        ("after a `run`", SAME_WORK, {"after": ["run"]}),
+        ("a Hive table", workloads.as_table(SAME_WORK), {}),
+        ("with `id`", workloads.with_id(SAME_WORK), {}),
+        ("two streams", apart, {"log": shaped(ROOT, "shown", 30)}),
+    ):
+        next_update(name, settings, 30, **how)(against=plain())
+        check(date_of(30), ("impressions", "actual") if name != "two streams" else ["impressions"])
 
 
 def scale():
@@ -240,14 +261,14 @@ def commands():
 
 
 if __name__ == "__main__":
-    parts = [run, api, update, streams, shapes, scale, training, year, commands]
+    parts = [run, api, update, other_updates, streams, shapes, scale, training, year, commands]
     parser = argparse.ArgumentParser()
     parser.add_argument(
         "parts",
         nargs="*",
         default=[p.__name__ for p in parts] + ["small"] * ("COEC_DATA" in os.environ),
     )
-    parser.add_argument("--sail-python", default=sys.executable)
+    parser.add_argument("--sail-python", default=sys.executable, type=os.path.abspath)
     parser.add_argument("--conf", action="append", default=[], help="for our runs on Spark")
     arguments = parser.parse_args()
     ROOT.mkdir(exist_ok=True)

@@ -114,6 +114,21 @@ def with_id(settings):
     return settings | {"impressions": settings["impressions"] | {"id": ["request_id", "item_id"]}}
 
 
+def hive_table(log: Path) -> str:
+    """A program that puts the log in the metastore of its working folder."""
+    return f"""
+from pyspark.sql import SparkSession
+spark = SparkSession.builder.enableHiveSupport().getOrCreate()
+spark.sql("drop table if exists shown")
+spark.sql("create table shown using parquet location '{log}'")
+spark.sql("msck repair table shown")"""
+
+
+def as_table(settings):
+    table = {"table": "shown", "partition": "date"}
+    return settings | {"impressions": settings["impressions"] | table}
+
+
 def as_streams(settings, events: Path):
     return settings | {
         "events": {
@@ -132,6 +147,7 @@ def write_config(path: Path, settings, log: Path, out: Path) -> Path:
         return json.dumps(value)
 
     settings = settings | {"output": {"path": str(out)}}
-    settings["impressions"] = settings["impressions"] | {"path": str(log)}
+    if not settings["impressions"].get("table"):
+        settings["impressions"] = settings["impressions"] | {"path": str(log)}
     path.write_text("\n".join(f"{name} = {toml(value)}" for name, value in settings.items()))
     return path
