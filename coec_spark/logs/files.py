@@ -88,9 +88,8 @@ def _files(
     if not (roots := walk.matches(path)):
         raise ConfigError(f"{where}.path: nothing is at {location}")
     for name, info in walk.files(roots).items():
-        told = system.info(name) if info.get("islink") else info
         file = File(
-            system, name, for_spark(location, name), info["size"], str(sorted(told.items()))
+            system, name, for_spark(location, name), info["size"], str(sorted(info.items()))
         )
         base = name.rpartition("/")[2]
         if base.startswith("_") and file.format and not base.startswith(("_committed", "_started")):

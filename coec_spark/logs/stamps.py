@@ -9,6 +9,7 @@ from pyspark.sql import SparkSession
 from coec_spark import sql
 from coec_spark.config import Config
 from coec_spark.logs.files import list_files, table_format
+from coec_spark.spark import is_sail
 
 # SQL that may give another answer for the same row tomorrow.
 _UNSTEADY = re.compile(
@@ -20,6 +21,8 @@ def stamps_of(spark: SparkSession, config: Config, since: int | None) -> dict[st
     """By date, a hash of a folder's listing and the config. Empty unless those fix its facts."""
     source, column = config.impressions, config.impressions.partition_column
     if not (source.path and _rows_stand_alone(config)) or table_format(source.path[0], spark):
+        return {}
+    if since is None and is_sail(spark):  # a file's own column may then pass for the folder's
         return {}
     listings = defaultdict(list)
     for file in list_files("impressions", source, spark, since):

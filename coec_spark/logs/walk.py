@@ -1,13 +1,13 @@
 """Lists folders and globs. fsspec's own enter every folder, and omit those they may not read."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
 from glob import has_magic
-from itertools import takewhile
+from itertools import chain, takewhile
 from posixpath import basename, dirname
 from typing import Any
 
@@ -25,25 +25,23 @@ class Walk:
     system: AbstractFileSystem
     is_old: Callable[[str], bool]  # such a folder is not entered
 
-    def matches(self, path: str) -> list[str]:
+    def matches(self, path: str) -> list[Entry]:
         """The files and folders that a path or glob names, and old folders on the way to them."""
-        if self.system.exists(path):
-            return [path]
         parts = path.split("/")
-        fixed = list(takewhile(lambda part: not has_magic(part), parts))
-        found = set(filter(self.system.exists, ["/".join(fixed) or "/"]))
+        is_literal = self.system.exists(path)
+        fixed = list(takewhile(lambda part: is_literal or not has_magic(part), parts))
+        top = "/".join(fixed) or "/"
+        found = [self.system.info(top)] if self.system.exists(top) else []
         for part in parts[len(fixed) :]:
             if part == "**":
-                found |= {e["name"] for e in self._below(found) if e["type"] == "directory"}
+                found += self._below(found)
             else:
-                inside = (e for e in self._listed(found) if dirname(e["name"]) in found)
-                named = {e["name"] for e in inside if _fits(e, part)}
-                found = named | set(filter(self.is_old, found))
-        return sorted(found)
+                found = self._inside(found, part) + [e for e in found if self.is_old(e["name"])]
+        return found
 
-    def files(self, roots: list[str]) -> dict[str, Entry]:
-        recent = (entry for entry in self._below(roots) if not self.is_old(entry["name"]))
-        files = {entry["name"]: entry for entry in recent if entry["type"] != "directory"}
+    def files(self, roots: list[Entry]) -> dict[str, Entry]:
+        recent = (e for e in roots + self._below(roots) if not self.is_old(e["name"]))
+        files = {entry["name"]: entry for entry in recent if not _is_folder(entry)}
         if isinstance(self.system, LocalFileSystem):
             seen: dict[str, str] = {}
             for folder in sorted(set(map(dirname, files))):
@@ -51,26 +49,34 @@ class Walk:
                     raise OSError(f"{first} and {folder} are the same folder; leave one out")
         return dict(sorted(files.items()))
 
-    def _below(self, roots: Iterable[str]) -> list[Entry]:
-        found, folders = [], set(roots)
-        while folders:
-            entries = [entry for entry in self._listed(folders) if _fits(entry, "*")]
-            for link in (entry["name"] for entry in entries if entry.get("islink")):
-                if self.system.isdir(link) and not self.is_old(link):
-                    raise OSError(
-                        f"{link} is a link to a folder, and is not followed; set path to a glob "
-                        "or a list of the folders to read"
-                    )
-            found += entries
-            folders = {e["name"] for e in entries if e["type"] == "directory"} - folders
+    def _below(self, level: list[Entry]) -> list[Entry]:
+        found = []
+        while level := self._inside(level, "*"):
+            if links := [e["name"] for e in level if e.get("islink") and _is_folder(e)]:
+                raise OSError(
+                    f"{links[0]} is a link to a folder, and is not followed; set path to a glob "
+                    "or a list of the folders to read"
+                )
+            found += level
         return found
 
-    def _listed(self, paths: Iterable[str]) -> list[Entry]:
-        """What is in each folder. A file lists as itself."""
-        recent = [path for path in paths if not self.is_old(path)]
+    def _inside(self, entries: list[Entry], pattern: str) -> list[Entry]:
+        folders = {e["name"] for e in entries if _is_folder(e) and not self.is_old(e["name"])}
         with ThreadPoolExecutor(_AT_ONCE) as pool:
-            listings = list(pool.map(partial(self.system.ls, detail=True), recent))
-        return [e | {"name": e["name"].rstrip("/")} for listing in listings for e in listing]
+            return list(chain(*pool.map(partial(self._listed, pattern=pattern), folders)))
+
+    def _listed(self, folder: str, pattern: str) -> list[Entry]:
+        """A link is described by its target. An object store may list the folder itself."""
+        named = (e | {"name": e["name"].rstrip("/")} for e in self.system.ls(folder, detail=True))
+        return [
+            self.system.info(e["name"]) if e.get("islink") and not self.is_old(e["name"]) else e
+            for e in named
+            if e["name"] != folder and _fits(e, pattern)
+        ]
+
+
+def _is_folder(entry: Entry) -> bool:
+    return bool(entry["type"] == "directory")
 
 
 def _fits(entry: Entry, pattern: str) -> bool:

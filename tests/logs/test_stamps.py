@@ -104,12 +104,13 @@ def test_thirty_updates_of_a_log_that_is_rewritten_at_random_match_the_oracle(cl
             write_days(log, [row for row in rows if row["ts"].date() == changed])
 
 
-@pytest.mark.parametrize("date", [None, "other", on(0)])
-def test_a_column_named_as_the_folders_loses_no_row(cli, tmp_path, date):
+@pytest.mark.parametrize("date", [None, "other", on(0), str(on(0))])
+def test_a_column_named_as_the_folders_loses_and_repeats_no_row(cli, tmp_path, date):
     write_days(tmp_path / "log", [r | {"date": date or r["query"]} for r in ROWS])
     shop = write_config(tmp_path, **DAILY)
-    for day in (6, 7, 8):
-        assert cli("update", shop, "--as-of", on(day)).status == 0
+    for late, day in enumerate((6, 7, 8)):
+        summary = cli("update", shop, "--as-of", on(day), "--json").json
+        assert summary["rows"]["read"] == len(ROWS) + late
         write_days(tmp_path / "log", [ROW | {"ts": at(day - 1), "date": date or "x"}])
     rows = read(tmp_path / f"out/features/item/as_of={on(8)}")
     assert sum(row["impressions_all"] for row in rows) == 8 * 40 + 2

@@ -116,12 +116,11 @@ def test_s3(serve, shop, tmp_path):
     s3a["aws.credentials.provider"] = "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider"
     conf = {f"spark.hadoop.fs.s3a.{name}": value for name, value in s3a.items()}
     conf["spark.jars.packages"] = "org.apache.hadoop:hadoop-aws:3.3.4"
-    config = write_config(
-        tmp_path,
-        impressions={"path": "s3a://shop/log"},
-        output={"path": "s3a://shop/out", "keep": "1d"},
-    )
-    for day in (9, 12):
+    for marker in ("log/", f"log/date={on(10)}/"):  # as Hadoop and consoles leave for a folder
+        s3.call_s3("put_object", Bucket="shop", Key=marker)
+    output = {"path": "s3a://shop/out", "keep": "1d"}
+    for day, path in ((9, "s3a://shop/log"), (12, "s3a://shop/log/date=*/*.parquet")):
+        config = write_config(tmp_path, impressions={"path": path}, output=output)
         coec("update", config, "--as-of", on(day), cwd=tmp_path, conf=conf)
     (snapshot,) = s3.ls("shop/out/features/item")
     assert s3.exists(f"{snapshot}/_SUCCESS")
