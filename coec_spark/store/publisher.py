@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import to_arrow_schema
 
 from coec_spark.config import Config
 from coec_spark.curve.model import Model
@@ -93,15 +94,15 @@ class Publisher:
             n["rejected"] for n in (result.summary["rows"], *result.summary["sources"].values())
         ):
             tables[s.REJECTED] = result.rejected
-        else:
-            none = dict.fromkeys(result.rejected.columns, pa.array([], pa.string()))
-            self._stage_table(snapshot(s.REJECTED, as_of), pa.table(none))
         frames = {f"{self._staged}/{snapshot(t, as_of)}": frame for t, frame in tables.items()}
         if with_state:
             frames |= states.unwritten(result.state, self.commits.run)
             states.write_description(self.store, self.commits.run, result.state)
         self._write({folder: f for folder, f in frames.items() if folder not in self._kept})
         self._folders += [snapshot(table, as_of) for table in tables]
+        for table, frame in (tables | {s.REJECTED: result.rejected}).items():
+            if not self._parts(folder := snapshot(table, as_of)):  # a reader needs the columns
+                self._stage_table(folder, to_arrow_schema(frame.schema).empty_table())
         for key in result.features:
             result.summary["keys"][key]["rows"] = self._rows(snapshot(s.features(key), as_of))
         self._stage_table(snapshot(s.DEFAULTS, as_of), pa.Table.from_pandas(result.defaults))
@@ -152,10 +153,14 @@ class Publisher:
     def _write(self, frames: Mapping[str, DataFrame]) -> None:
         together(lambda folder: frames[folder].write.parquet(self.store.uri(folder)), frames)
 
-    def _rows(self, folder: str) -> int:
+    def _parts(self, folder: str) -> list[str]:
+        """Sail writes none for a table with no rows."""
         names = [n for n in self.store.names(self._staged, folder) if n.endswith(".parquet")]
-        paths = (self.store.path(self._staged, folder, name) for name in names)
-        return sum(pq.read_metadata(path, filesystem=self.store.files).num_rows for path in paths)
+        return [self.store.path(self._staged, folder, name) for name in names]
+
+    def _rows(self, folder: str) -> int:
+        files = self.store.files
+        return sum(pq.read_metadata(p, filesystem=files).num_rows for p in self._parts(folder))
 
     def _stage_table(self, folder: str, table: pa.Table) -> None:
         sink = pa.BufferOutputStream()

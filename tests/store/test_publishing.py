@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
@@ -310,3 +311,22 @@ def test_a_training_set_is_written_once(cli, shop):
     assert cli(*command, "--json").json["match_rate"] == {"item": 0.5}
     assert len(read(shop.parent / "set")) == 2
     assert cli(*command).status == 2
+
+
+def test_a_table_with_no_rows_is_published_with_its_columns(cli, tmp_path):
+    write_days(tmp_path / "log", random_log(0, days=2))
+    shop = write_config(
+        tmp_path,
+        keys={"item": {"columns": ["item"], "min_impressions": 1000}},
+        events={"seen": {"path": "log", "timestamp": "ts", "match": ["request", "item"]}},
+        actions={"click": {"source": "seen", "column": "click"}},
+    )
+    assert cli("run", shop, "--json").json["keys"]["item"]["rows"] == 0
+    for table, first in (
+        ("features/item", "item"),
+        ("unmatched", "source"),
+        ("rejected", "source"),
+    ):
+        stored = pq.read_table(tmp_path / f"out/{table}/as_of={on(2)}")
+        assert (stored.num_rows, stored.column_names[0]) == (0, first)
+    assert cli("rank", shop, "--key", "item").status == 0
