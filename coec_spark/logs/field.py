@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+from coec_spark import sql
+
+EXACT_BELOW = {"float": 2**24, "double": 2**53}  # larger whole numbers lose digits
+
 
 @dataclass(frozen=True)
 class Field:
@@ -25,4 +29,9 @@ class Field:
 
     @property
     def as_text(self) -> str:
-        return f"cast({self.sql} as string)"
+        """The float 7.0 is the same id, or context, as the integer 7."""
+        text = f"cast({self.sql} as string)"
+        if self.type not in EXACT_BELOW:
+            return text
+        is_whole = f"{self.sql} % 1 = 0 and abs({self.sql}) < {sql.real(EXACT_BELOW[self.type])}"
+        return f"if({is_whole}, cast(cast({self.sql} as bigint) as string), {text})"

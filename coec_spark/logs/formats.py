@@ -1,6 +1,7 @@
 """Reads a group of like files: one format, one dialect, one tree of partition folders."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -16,27 +17,56 @@ from coec_spark import sql
 from coec_spark.config.sections import Source
 from coec_spark.errors import ConfigError, DataError
 from coec_spark.logs.dialect import Dialect
+from coec_spark.logs.drift import Part
 from coec_spark.logs.files import File, literal
 from coec_spark.logs.transcode import csv_to_parquet, json_to_parquet
-from coec_spark.spark import is_sail, sail_scratch
+from coec_spark.spark import is_sail, sail_scratch, together
 
 _PLAIN_OPTIONS = {"sep", "delimiter", "header", "encoding"}  # those that Sail's path also honours
 
 
 def read_files(
     spark: SparkSession, files: list[File], form: str, dialect: Dialect | None, source: Source
-) -> DataFrame:
+) -> list[Part]:
+    """One part, or one for each schema if they do not merge."""
     if form in ("csv", "json"):
         read = _transcoded if is_sail(spark) else _text
         frame = read(spark, files, dialect, source)
         if c.MALFORMED not in frame.columns:
             frame = frame.withColumn(c.MALFORMED, F.lit(None).cast("string"))
-        return _only_data(frame, dialect) if dialect else frame
-    if form == "parquet":
-        return _parquet(spark, files, source)
-    if is_sail(spark):
+        return [(files[0].uri, _only_data(frame, dialect) if dialect else frame)]
+    if form != "parquet" and is_sail(spark):
         raise ConfigError(f"Sail cannot read {form}; use --engine spark")
-    return _load(spark.read.format(form), files, {"mergeSchema": True} | source.options)
+
+    def part(alike: list[File]) -> Part:
+        frame = _parquet(spark, alike, source) if form == "parquet" else _orc(spark, alike, source)
+        frame.schema  # noqa: B018 - Connect merges the schemas only now
+        return alike[0].uri, frame
+
+    try:
+        return [part(files)]
+    except Exception:  # each engine words it its own way, and none names the file
+        return list(map(part, _by_schema(files, form)))
+
+
+def _by_schema(files: list[File], form: str) -> list[list[File]]:
+    from pyarrow.dataset import dataset
+
+    def schema(file: File) -> tuple[tuple[str, str], ...]:
+        try:
+            stored = dataset(file.path, format=form, filesystem=file.system).schema
+        except (OSError, pa.ArrowInvalid) as error:
+            raise DataError(f"{file.uri}: cannot be read as {form}: {error}") from None
+        return tuple((field.name, str(field.type)) for field in stored)
+
+    groups = defaultdict(list)
+    for file, columns in zip(files, together(schema, files), strict=True):
+        groups[columns].append(file)
+    return list(groups.values())
+
+
+def _orc(spark: SparkSession, files: list[File], source: Source) -> DataFrame:
+    return _load(spark.read.format("orc"), files, {"mergeSchema": True} | source.options)
 
 
 def _load(reader: Any, files: list[File], options: dict[str, Any]) -> DataFrame:

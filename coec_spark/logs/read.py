@@ -12,7 +12,7 @@ from coec_spark import sql
 from coec_spark.config import Config
 from coec_spark.config.sections import Source
 from coec_spark.errors import ConfigError, raise_faults
-from coec_spark.logs import text
+from coec_spark.logs import drift, text
 from coec_spark.logs.clean import Logs
 from coec_spark.logs.dialect import Dialect, describe
 from coec_spark.logs.files import FORMATS, File, list_files, table_format
@@ -86,13 +86,13 @@ def _files(
         told = [(n, v) for n, v in file.partition.items() if sail and n.casefold() in known]
         tree = (file.base, *file.partition) if file.partition else ()
         groups[kind, dialect, tuple(told), tree].append(file)
-    frames = []
+    parts = []
     for (kind, dialect, constants, _), alike in groups.items():
-        frame = read_files(spark, alike, kind, dialect, source)
-        for name, value in constants:
-            frame = frame.withColumn(name, F.lit(value).cast("string"))
-        frames.append(frame)
-    frame = union(frames)
+        for uri, frame in read_files(spark, alike, kind, dialect, source):
+            for name, value in constants:
+                frame = frame.withColumn(name, F.lit(value).cast("string"))
+            parts.append((uri, frame))
+    frame = drift.merged(parts, lambda name: name if name.strip().casefold() in known else None)
     return frame if verified or c.MALFORMED not in frame.columns else _undecodable_marked(frame)
 
 

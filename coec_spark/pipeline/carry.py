@@ -13,9 +13,10 @@ from coec_spark import columns as c
 from coec_spark import sql
 from coec_spark.config import Config
 from coec_spark.features import sums
+from coec_spark.logs import drift
 from coec_spark.pipeline.prepare import Prepared
 from coec_spark.pipeline.state import OpenDay, State
-from coec_spark.spark import materialize, together, union
+from coec_spark.spark import materialize, together
 
 _LOOSE = -1  # the lot of open days that stay out of the stored sums, and are counted each time
 _STORED = f"{sums.LOT} != {_LOOSE}"
@@ -89,8 +90,7 @@ class Plan:
 
         def merged(key: str) -> DataFrame:
             back = [] if key in filled else undone
-            parts = [counted, *([earlier[key]] if earlier else []), *back]
-            rows = union(sums.for_key(part, config, key) for part in parts)
+            rows = self._joined(key, counted, [*([earlier[key]] if earlier else []), *back])
             return keep(key, sums.rolled_up(rows, config, key, cancelling=bool(back)))
 
         return dict(zip(config.keys, together(merged, config.keys), strict=True))
@@ -102,6 +102,13 @@ class Plan:
             return stored
         config, loose = self.config, fine.where(f"not {_STORED}")
         return {
-            key: sums.rolled_up(union([rows, sums.for_key(loose, config, key)]), config, key)
+            key: sums.rolled_up(self._joined(key, loose, [rows]), config, key)
             for key, rows in stored.items()
         }
+
+    def _joined(self, key: str, new: DataFrame, stored: list[DataFrame]) -> DataFrame:
+        """A key's rows of both. Its columns may have changed type since they were stored."""
+        parts = [("the log", new), *(("the stored sums", rows) for rows in stored)]
+        labels = {c.key(label): label for label in self.config.grain(key)}
+        own = [(where, sums.for_key(rows, self.config, key)) for where, rows in parts]
+        return drift.merged(own, labels.get)
