@@ -7,8 +7,11 @@ from pyspark.sql import functions as F
 
 from coec_spark import sql
 from coec_spark.config.sections import Output
+from coec_spark.errors import ConfigError
 from coec_spark.logs.files import literal
 from coec_spark.store.snapshots import CURVE, DEFAULTS, Snapshots, snapshot
+
+_INTEGERS = ["tinyint", "smallint", "int", "bigint"]
 
 
 class Catalog:
@@ -19,6 +22,20 @@ class Catalog:
         self.database = ".".join(map(sql.name, str(output.database).split(".")))
         spark.sql(f"create database if not exists {self.database}")
 
+    def refuse_other_types(self, table: str, staged: str) -> None:
+        """A Parquet table would become unreadable, and a copy would lose what does not cast."""
+        if not (name := self._existing(table)):
+            return
+        present = {column.casefold(): kind for column, kind in self.spark.table(name).dtypes}
+        present.setdefault("as_of", "missing")
+        rows = self.spark.read.parquet(literal(self.store.uri(staged)))
+        for column, kind in (*rows.dtypes, ("as_of", "date")):
+            if not self._holds(held := present.get(column.casefold(), kind), kind):
+                raise ConfigError(
+                    f"output.database: {column} is {held} in {name}, and {kind} in the new rows. "
+                    "Drop or rename that table, and the next run creates it anew."
+                )
+
     def publish(self, table: str, as_of: date) -> None:
         if not (name := self._name(table)):
             return
@@ -26,8 +43,9 @@ class Catalog:
         rows = self.spark.read.parquet(literal(folder))
         self._make_room(name, table, rows)
         if self.format == "parquet":
-            partition = f"partition (as_of = '{as_of}') location {sql.text(folder)}"
-            self.spark.sql(f"alter table {name} add if not exists {partition}")
+            partition, location = f"partition (as_of = '{as_of}')", f"location {sql.text(folder)}"
+            self.spark.sql(f"alter table {name} add if not exists {partition} {location}")
+            self.spark.sql(f"alter table {name} {partition} set {location}")  # the output may move
             self.spark.catalog.refreshTable(name)
             return
         rows = rows.withColumn("as_of", F.lit(as_of))
@@ -37,8 +55,14 @@ class Catalog:
         )
         rows.selectExpr(*columns).writeTo(name).overwrite(F.expr(f"as_of = date '{as_of}'"))
 
+    def withdraw(self, snapshots: list[tuple[str, date]]) -> None:
+        """Hides folders that are about to be incomplete. Readers take the date from `defaults`."""
+        if self.format == "parquet":
+            for table, as_of in sorted(snapshots, key=lambda each: each[0] != DEFAULTS):
+                self.drop(table, as_of)
+
     def drop(self, table: str, as_of: date) -> None:
-        if not (name := self._name(table)) or not self.spark.catalog.tableExists(name):
+        if not (name := self._existing(table)):
             return
         if self.format == "parquet":
             self.spark.sql(f"alter table {name} drop if exists partition (as_of = '{as_of}')")
@@ -48,6 +72,16 @@ class Catalog:
     def _name(self, table: str) -> str | None:
         listed = table in (CURVE, DEFAULTS) or table.startswith("features/")
         return f"{self.database}.{table.replace('/', '_')}" if listed else None
+
+    def _existing(self, table: str) -> str | None:
+        name = self._name(table)
+        return name if name and self.spark.catalog.tableExists(name) else None
+
+    def _holds(self, held: str, kind: str) -> bool:
+        """Iceberg has no integers smaller than int."""
+        if self.format != "parquet" and held in _INTEGERS and kind in _INTEGERS:
+            return _INTEGERS.index(held) >= _INTEGERS.index(kind)
+        return held == kind
 
     def _make_room(self, name: str, table: str, rows: DataFrame) -> None:
         columns = {column: f"{sql.name(column)} {kind}" for column, kind in rows.dtypes}

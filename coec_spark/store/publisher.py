@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date, timedelta
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -118,6 +119,12 @@ class Publisher:
             ]
             for folder in self._folders
         }
+        if self.catalog:
+            for folder in files:
+                table, _ = s.table_and_date(folder)
+                self.catalog.refuse_other_types(table, f"{self._staged}/{folder}")
+        # An object store has no empty folders, and this one says that the run is unfinished.
+        self.store.write(b"", self._staged, "_pending")
         run, last = self.commits.run, self.commits.last
         if state:
             days = list(states.day_folders(state, run).values())
@@ -128,13 +135,20 @@ class Publisher:
 
     def _finish(self) -> None:
         commit = self.commits.last
+        staged = f"{self.commits.folder(commit.run)}/staged"
+        placed = list(map(s.table_and_date, commit.snapshots))
+
+        @cache
+        def withdraw() -> None:
+            if self.catalog:
+                self.catalog.withdraw(placed)
+
         for folder, names in commit.snapshots.items():
-            self.store.place(f"{self.commits.folder(commit.run)}/staged", folder, names, commit.run)
-        placed = [folder.split("/as_of=") for folder in commit.snapshots]
+            self.store.place(staged, folder, names, commit.run, withdraw)
         if self.catalog:
             for table, as_of in placed:
-                self.catalog.publish(table, date.fromisoformat(as_of))
-        self._expire(max(date.fromisoformat(as_of) for _, as_of in placed))
+                self.catalog.publish(table, as_of)
+        self._expire(max(as_of for _, as_of in placed))
         self.commits.clean_up()
 
     def _expire(self, as_of: date) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from datetime import date
 from typing import TYPE_CHECKING, Any
@@ -32,6 +33,11 @@ def features(key: str) -> str:
 
 def snapshot(table: str, as_of: date) -> str:
     return f"{table}/as_of={as_of}"
+
+
+def table_and_date(folder: str) -> tuple[str, date]:
+    table, as_of = folder.split("/as_of=")
+    return table, date.fromisoformat(as_of)
 
 
 class Snapshots:
@@ -81,8 +87,13 @@ class Snapshots:
             f"{self.location} has no complete {table}{when}; run `coec {first}` first"
         )
 
-    def place(self, staged: str, folder: str, names: list[str], run: str) -> None:
-        """Puts staged files in place. It can be repeated from any point, also by two runs."""
+    def place(
+        self, staged: str, folder: str, names: list[str], run: str, withdraw: Callable[[], None]
+    ) -> None:
+        """Puts staged files in place. It can be repeated from any point, also by two runs.
+
+        `withdraw` is called first if a complete snapshot must be taken apart.
+        """
         on_disk = isinstance(self.files, LocalFileSystem)
         with exclusive(self.root) if on_disk else nullcontext(False) as locked:
             if (owner := self._owner(folder)) == run:
@@ -94,6 +105,8 @@ class Snapshots:
                 self.write(run.encode(), staged, folder, SUCCESS)
                 if swap(self.path(staged, folder), self.path(folder)):
                     return
+            if owner is not None:
+                withdraw()
             self._move_in(staged, folder, names, run)
 
     def _owner(self, folder: str) -> str | None:

@@ -248,12 +248,12 @@ def test_a_date_that_is_published_again_is_whole_at_every_step(tmp_path, monkeyp
             store.write(content, "staged/table", name)
         with monkeypatch.context() as patch, suppress(Killed):
             fail_at(step, Killed, patch)
-            store.place("staged", "table", ["c", "d"], "new")
+            store.place("staged", "table", ["c", "d"], "new", pytest.fail)
             break
         assert files(tmp_path / "table") in (old, new)
-    store.place("staged", "table", ["c", "d"], "new")
+    store.place("staged", "table", ["c", "d"], "new", pytest.fail)
     assert (files(tmp_path / "table"), step > 2) == (new, True)
-    store.place("cleaned up", "table", ["a", "b"], "old")  # as a run that had stalled would
+    store.place("cleaned up", "table", ["a", "b"], "old", pytest.fail)  # as a stalled run would
     assert files(tmp_path / "table") == new
 
 

@@ -90,7 +90,13 @@ def test_catalog_tables(shop, tmp_path, form):
     clicks = {day: sum(row["click"] for row in ROWS if row["ts"] < at(day)) for day in (11, 12)}
     assert totals == [[str(on(11)), clicks[11], 0], [str(on(12)), clicks[12], 9]]
     assert (curves, defaults) == ([[str(on(9))]], [[2]])
-    if form != "parquet":  # by its folder, a table must not be read as the files in it
+    if form == "parquet":  # a date that is published from another folder points there
+        settings["output"]["path"] = "moved"
+        settings["impressions"]["where"] = "position < 3"
+        coec("update", write_config(tmp_path, **settings), "--as-of", on(12), cwd=tmp_path)
+        newest = f"select sum(impressions_all) from features.features_item where as_of = '{on(12)}'"
+        assert sql(newest) == [[[len(ROWS) / 2]]]
+    else:  # by its folder, a table must not be read as the files in it
         sql("delete from shop.log where position = 4")
         folder = "lake/shop/log" if form == "iceberg" else "spark-warehouse/shop.db/log"
         config = write_config(tmp_path, impressions={"path": folder})
