@@ -21,7 +21,7 @@ test: .venv/test $(JAVA)
 test-system: .venv/test $(JAVA)
 	.venv/bin/python $(PYTEST) -m system
 
-# Also Iceberg, Delta and S3, with jars from Maven.
+# Also Iceberg, Delta, S3 and HDFS, with jars from Maven.
 test-spark35: .venv-spark35/test $(JAVA)
 	.venv-spark35/bin/python $(PYTEST) -m end_to_end
 

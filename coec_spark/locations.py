@@ -20,6 +20,8 @@ _S3_OPTIONS = {
 
 def file_system(location: str, spark: "SparkSession | None") -> tuple[AbstractFileSystem, str]:
     """S3 gets the endpoint and the keys that Spark's S3A was given."""
+    if spark and location.startswith("hdfs://"):
+        return _hdfs(location, spark)
     options: dict[str, str | bool] = {}
     if location.startswith(("s3://", "s3a://")):
         options["use_listings_cache"] = False
@@ -32,6 +34,14 @@ def file_system(location: str, spark: "SparkSession | None") -> tuple[AbstractFi
     except (ImportError, ValueError) as error:
         raise ConfigError(f"{location}: {error}") from None
     return files, path
+
+
+def _hdfs(location: str, spark: "SparkSession") -> tuple[AbstractFileSystem, str]:
+    from coec_spark.hdfs import Hdfs
+
+    if "connect" in type(spark).__module__:
+        raise ConfigError(f"{location}: Connect and Sail cannot list HDFS; use spark-submit")
+    return Hdfs(location, spark.sparkContext), Hdfs._strip_protocol(location)
 
 
 def for_spark(location: str, path: str) -> str:

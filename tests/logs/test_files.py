@@ -15,6 +15,7 @@ from coec_spark.logs import text
 from coec_spark.logs.clean import clean
 from coec_spark.logs.read import read_logs
 from coec_spark.spark import settled
+from tests.conftest import SAIL
 from tests.helpers import ACTIONS, config, read, write_config
 
 pytestmark = pytest.mark.end_to_end
@@ -153,6 +154,12 @@ def test_nanosecond_times_without_a_zone_are_in_the_configured_one(facts, tmp_pa
 def test_orc(facts, tmp_path):
     pyarrow.orc.write_table(pa.Table.from_pylist(RECORDS), tmp_path / "log.orc")
     assert facts({}) == WANTED
+
+
+@pytest.mark.skipif(not SAIL, reason="Spark itself reads HDFS")
+def test_hdfs_is_refused_without_a_jvm(facts):
+    with pytest.raises(coec.ConfigError, match="cannot list HDFS"):
+        facts({}, path="hdfs:///log")
 
 
 def test_a_setting_settles_what_is_ambiguous(facts):

@@ -20,6 +20,9 @@ ENV = os.environ | {
     "PYSPARK_PYTHON": sys.executable,
     "AWS_EC2_METADATA_DISABLED": "true",
 }
+needs_jars = pytest.mark.skipif(
+    not pyspark.__version__.startswith("3.5"), reason="jars for Spark 3.5"
+)
 ROWS = random_log(0, days=12, pages=10)
 LEARNT = {
     "curve": {"method": "debiased", "shrinkage": "auto", "context": ["device"]},

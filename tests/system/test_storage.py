@@ -5,16 +5,12 @@ import sys
 
 import fsspec
 import pyarrow.parquet as pq
-import pyspark
 import pytest
 
 from tests.helpers import at, on, write_config
-from tests.system.conftest import ROWS, coec, finished, free_port
+from tests.system.conftest import ROWS, coec, finished, free_port, needs_jars
 
 pytestmark = [pytest.mark.system, pytest.mark.end_to_end]
-needs_jars = pytest.mark.skipif(
-    not pyspark.__version__.startswith("3.5"), reason="jars for Spark 3.5"
-)
 
 CATALOGS = {
     "parquet": {"spark.sql.catalogImplementation": "hive"},
