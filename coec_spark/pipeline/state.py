@@ -11,7 +11,7 @@ from coec_spark import sql
 from coec_spark.config import Config
 from coec_spark.config.sections import NEVER
 from coec_spark.curve.model import Model
-from coec_spark.days import in_days, to_day
+from coec_spark.days import in_days, spans, to_day
 from coec_spark.errors import ConfigError
 from coec_spark.logs.audit import Known
 
@@ -87,6 +87,11 @@ class State:
             raise ConfigError(
                 f"{', '.join(changed)}: this changes what the stored sums mean. Change it back, or "
                 "run `coec update --rebuild` to count the log afresh."
+            )
+        if counted := [d for d in config.skip_days if d < self.settled_before and d in self.days]:
+            raise ConfigError(
+                f"quality.skip_days: the stored sums hold {spans(sorted(counted))} for good. Take "
+                "that off the list, or run `coec update --rebuild` to count the log without it."
             )
 
 

@@ -193,6 +193,7 @@ def test_a_new_key_is_filled_from_what_the_log_still_holds(spark, state):
         ({"keys": {"item": {"columns": ["brand"]}}}, "keys.item"),
         ({"actions": ACTIONS}, "actions"),
         ({"features": {"half_lives": ["4d", "all"]}}, "features.half_lives"),
+        ({"quality": {"skip_days": [on(7)]}}, "quality.skip_days"),
     ],
 )
 def test_a_change_of_meaning_is_refused(spark, state, change, setting):
