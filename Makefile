@@ -1,7 +1,7 @@
 # Each target installs what it needs into a .venv folder, and Java if there is none.
 
 PYTHON ?= python3
-PYTEST := -m pytest -n 2 -q
+PYTEST := -m pytest -n 2 --dist worksteal -q
 
 ifeq ($(JAVA_HOME)$(shell command -v java),)
 JAVA := .java/installed
@@ -21,9 +21,9 @@ test: .venv/test $(JAVA)
 test-system: .venv/test $(JAVA)
 	.venv/bin/python $(PYTEST) -m system
 
-# Also Iceberg, Delta, S3 and HDFS, with jars from Maven.
+# Also Iceberg, Delta, S3 and HDFS, with jars from Maven. Of the two month-long replays, one is enough.
 test-spark35: .venv-spark35/test $(JAVA)
-	.venv-spark35/bin/python $(PYTEST) -m end_to_end
+	.venv-spark35/bin/python $(PYTEST) -m end_to_end -k "not thirty_updates_match"
 
 test-sail: .venv-sail/test
 	COEC_TEST_ENGINE=sail .venv-sail/bin/python $(PYTEST) -m "end_to_end and not system"

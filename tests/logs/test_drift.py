@@ -45,7 +45,9 @@ def steady(cli, tmp_path_factory):
 
 
 @pytest.mark.parametrize("form", ["parquet", pytest.param("orc", marks=pytest.mark.jvm)])
-def test_files_whose_types_differ(cli, tmp_path, steady, form):
+def test_files_whose_types_differ(spark, cli, tmp_path, steady, form):
+    if form == "orc" and spark.version < "4":
+        pytest.skip("Spark 3.5 cannot read ORC's times with a zone")
     save(tmp_path, [0, 5], form)
     save(tmp_path, [1], form, item="double", device="double", position="float", click="double")
     save(tmp_path, [2], form, item="int32", click="bool", revenue="string", user="binary")

@@ -20,6 +20,8 @@ ENV = os.environ | {
     "PYSPARK_PYTHON": sys.executable,
     "AWS_EC2_METADATA_DISABLED": "true",
 }
+# On a few rows, the optimizing compiler takes more time than the work.
+QUICK = ENV | {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m"}
 needs_jars = pytest.mark.skipif(
     not pyspark.__version__.startswith("3.5"), reason="jars for Spark 3.5"
 )
@@ -37,7 +39,7 @@ def free_port():
         return server.getsockname()[1]
 
 
-def finished(*command, cwd, env=ENV):
+def finished(*command, cwd, env=QUICK):
     done = subprocess.run(
         list(map(str, command)), cwd=cwd, env=env, capture_output=True, text=True, timeout=600
     )
@@ -64,7 +66,9 @@ def serve(tmp_path):
     def serve(port, *command):
         log = (tmp_path / f"server-{len(started)}.log").open("w")
         started.append(
-            subprocess.Popen(list(map(str, command)), cwd=tmp_path, env=ENV, stdout=log, stderr=log)
+            subprocess.Popen(
+                list(map(str, command)), cwd=tmp_path, env=QUICK, stdout=log, stderr=log
+            )
         )
         for _ in range(600):
             assert started[-1].poll() is None, Path(log.name).read_text()[-3000:]

@@ -10,7 +10,8 @@ import pytest
 from tests.helpers import at, on, write_config
 from tests.system.conftest import ROWS, coec, finished, free_port, needs_jars
 
-pytestmark = [pytest.mark.system, pytest.mark.end_to_end]
+pytestmark = pytest.mark.system
+WITH_JARS = [needs_jars, pytest.mark.end_to_end]
 
 CATALOGS = {
     "parquet": {"spark.sql.catalogImplementation": "hive"},
@@ -39,7 +40,7 @@ print("\\n" + json.dumps([spark.sql(query).collect() for query in sys.argv[2:]],
 
 
 @pytest.mark.parametrize(
-    "form", ["parquet", *(pytest.param(f, marks=needs_jars) for f in ("iceberg", "delta"))]
+    "form", ["parquet", *(pytest.param(f, marks=WITH_JARS) for f in ("iceberg", "delta"))]
 )
 def test_catalog_tables(shop, tmp_path, form):
     conf = CATALOGS[form]
@@ -100,6 +101,7 @@ def test_catalog_tables(shop, tmp_path, form):
 
 
 @needs_jars
+@pytest.mark.end_to_end
 def test_s3(serve, shop, tmp_path):
     port = free_port()
     serve(port, sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port)
