@@ -30,6 +30,7 @@ WORLDS = {
     "the ranker learns": World(learns=True),
     "order never changes": World(page_noise=0, day_noise=0),
     "personalised": World(taste=0.5),
+    "personalised, and learns": World(taste=0.5, learns=True),
 }
 DEFAULTS = coec.Config(
     impressions={"timestamp": "ts"},
@@ -40,6 +41,15 @@ DEFAULTS = coec.Config(
         "pair": {"columns": ["query", "item_id"], "parent": "item"},
     },
     features={"stats": ["score", "low", "high"], "half_lives": ["7d", "all"]},
+)
+# The log's score is one monotone function of the true score for a week, and then another.
+SCORED = DEFAULTS.replace(
+    impressions={
+        "ranker_score": "logged",
+        "columns": {
+            "logged": "if(ts < to_timestamp('2026-01-08'), exp(ranker_score), ranker_score * 40 - 7)"
+        },
+    }
 )
 TEXTBOOK = DEFAULTS.replace(
     curve={"method": "empirical", "shrinkage": 0}, features={"stats": ["coec"], "smoothing": 10}
@@ -76,44 +86,52 @@ def ctr(shop):
     return shop.clicked / np.maximum(shop.shown, 1)
 
 
-def curve_error(shop, model):
-    """Also the factor from relevance to the true ratio."""
-    cells = model.curve_table().to_pandas()
-    truth = shop.curve[
+def true_rates(shop, cells):
+    return shop.curve[
         cells.device.map(DEVICES.index), cells.page_type.map(PAGE_TYPES.index), cells.position - 1
     ]
-    scale = (truth @ cells.impressions) / cells.actual.sum()
-    return np.average(abs(cells.rate * scale / truth - 1), weights=cells.impressions), scale
+
+
+def curve_error(truth, cells):
+    scale = (truth @ cells.impressions) / (cells.rate @ cells.impressions)
+    return np.average(abs(cells.rate * scale / truth - 1), weights=cells.impressions)
+
+
+def one_run(shop, log, config):
+    result = coec.run(log, config)
+    found, cells = by_pair(shop, result), result.model.curve_table().to_pandas()
+    measured = {"curve error": curve_error(true_rates(shop, cells), cells)}
+    if config is TEXTBOOK:
+        return measured | {"regret": regret(shop, found["click_coec_all"])}
+
+    def covered(truth, half_life):
+        low, high = found[f"click_low_{half_life}"], found[f"click_high_{half_life}"]
+        return ((low <= truth) & (truth <= high))[shop.shown > 0].mean()
+
+    ratio = shop.relevance / np.average(shop.relevance, weights=shop.examined)
+    by_clicks = shop.relevance * shop.examined.sum() / shop.clicked.sum()
+    return measured | {
+        "regret": regret(shop, found["click_score_all"]),
+        **{f"covered, {half_life}": covered(ratio, half_life) for half_life in config.half_lives},
+        "covered, scaled by clicks": covered(by_clicks, "all"),
+        **{name: result.model.verdict.name == name for name in ("sound", "corrected", "doubtful")},
+    }
 
 
 def one_shop(spark, world, seed):
     with TemporaryDirectory() as folder:
-        (shop := Shop(world, seed)).write(Path(folder))
-        ours, textbook = (coec.run(spark.read.parquet(folder), c) for c in (DEFAULTS, TEXTBOOK))
-        found, (error, scale) = by_pair(shop, ours), curve_error(shop, ours.model)
-        truth, shown = shop.relevance * scale, shop.shown > 0
-        covered = {
-            f"covered, {h}": (
-                (found[f"click_low_{h}"] <= truth) & (truth <= found[f"click_high_{h}"])
-            )[shown].mean()
-            for h in DEFAULTS.half_lives
-        }
-        return {
-            "curve error, plain": curve_error(shop, textbook.model)[0],
-            "curve error": error,
-            "regret, textbook": regret(shop, by_pair(shop, textbook)["click_coec_all"]),
-            "regret, CTR": regret(shop, ctr(shop)),
-            "regret, score": regret(shop, found["click_score_all"]),
-        } | covered
+        (shop := Shop(replace(world, logs_score=True), seed)).write(Path(folder))
+        configs = {"textbook": TEXTBOOK, "defaults": DEFAULTS, "ranker_score": SCORED}
+        runs = {name: one_run(shop, spark.read.parquet(folder), c) for name, c in configs.items()}
+    return pd.DataFrame(runs | {"CTR": {"regret": regret(shop, ctr(shop))}}, dtype=float).T
 
 
 def shops(spark):
-    means = {
-        name: pd.DataFrame(one_shop(spark, world, seed) for seed in SEEDS).mean()
-        for name, world in WORLDS.items()
-    }
-    table = pd.DataFrame(means).T
-    return table.assign(**{"score / CTR": table["regret, score"] / table["regret, CTR"]})
+    means = {}
+    for name, world in WORLDS.items():
+        mean = sum(one_shop(spark, world, seed) for seed in SEEDS) / len(SEEDS)
+        means[name] = mean.assign(**{"regret / CTR's": mean.regret / mean.regret["CTR"]})
+    return pd.concat(means)
 
 
 def one_loop(spark, method, seed):

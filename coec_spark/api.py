@@ -15,6 +15,7 @@ from coec_spark.facts.clean import Logs
 from coec_spark.job import Job
 from coec_spark.pipeline.evaluate import evaluate as _evaluate
 from coec_spark.pipeline.fit import fit_model
+from coec_spark.pipeline.propensities import propensities as _propensities
 from coec_spark.pipeline.result import Result
 from coec_spark.pipeline.run import run as _run
 from coec_spark.pipeline.state import State
@@ -31,6 +32,7 @@ __all__ = [
     "State",
     "evaluate",
     "fit",
+    "propensities",
     "run",
     "training_set",
     "update",
@@ -88,6 +90,13 @@ def evaluate(logs: Logs | DataFrame, config: Config) -> DataFrame:
         scores, warnings = _evaluate(logs, config)
         _log(warnings)
         return logs.spark.createDataFrame(scores)
+
+
+def propensities(logs: Logs | DataFrame, config: Config, model: Model) -> DataFrame:
+    """Each impression, with `<action>_expected` and `<action>_propensity` under the model."""
+    logs = Logs.of(logs)
+    with pinned_settings(logs.spark, config.timezone):
+        return materialize(_propensities(logs, config, model))
 
 
 def _log(warnings: list[str]) -> None:

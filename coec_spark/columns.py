@@ -3,8 +3,9 @@
 FACTS     One row for each impression (or pre-aggregated row) and for each matched event, with
           the columns of `facts(config)`. An event has its impression's day, keys and cell, has
           nothing SHOWN, and is KNOWN no sooner than its own day.
-          Once in use, facts also have their CELL.
-VALUED    FACTS with PLACED, and with `expected(action)` as if all its events had arrived.
+          Once in use, facts also have their CELL, and their measures are cut to COUNTED.
+VALUED    FACTS with PLACED, and with `expected(action)` as if all its events had arrived. An
+          amount also has its `orders`, and its `bounded` value.
 SUMS      One row for each value of a key's `config.grain`: those key columns, LAST_SHOWN, and
           the decayed sums of `features.sums.sums_of(config)`.
 EVIDENCE  One row for each value of a key: its key columns, its sums, and hints from its parent.
@@ -29,7 +30,11 @@ SHOWN = "_shown"  # the impressions that the row stands for
 PLACED = "_placed"  # those impressions times the prominence of their position
 FIRST_SHOWN, LAST_SHOWN = "_first_shown", "_last_shown"  # days
 RANDOMIZED = "_randomized"
-USER = "_user"
+RANKER_SCORE = "_ranker_score"
+USER = "_user"  # of `curve.user`
+CAPPED_USER = "_capped_user"  # of `impressions.user`; it is never stored
+COUNTED = "_counted"  # the share of the row that counts under `quality.max_per_user`
+GIVEN = "_given"  # a struct of the columns that a caller's row came with
 ID = "_id"
 REASON = "_reason"  # why a row is not used; null if it is
 ROW = "_row"  # the columns that the config names, as JSON
@@ -83,6 +88,15 @@ def exposed(action: str, config: Config) -> str:
     return f"_exposed_{action}" if config.actions[action].source else SHOWN
 
 
+def counted(action: str) -> str:
+    """The further share of a count that counts under `quality.max_per_user`."""
+    return f"{COUNTED}_{action}"
+
+
+def shares(config: Config) -> list[str]:
+    return [COUNTED, *map(counted, config.capped_counts)] if config.caps_users else []
+
+
 def blank(action: str) -> str:
     """1 for an impression's row with a null in the action's column. Tiles do not keep it."""
     return f"_blank_{action}"
@@ -90,7 +104,30 @@ def blank(action: str) -> str:
 
 def occurrences(action: str, config: Config) -> str:
     """How often an action was taken, counted so that no single row weighs much."""
-    return actual(action) if config.actions[action].kind == "binary" else f"_occurred_{action}"
+    return actual(action) if config.actions[action].kind == "binary" else orders(action)
+
+
+def orders(action: str) -> str:
+    """The occurrences of an amount."""
+    return f"_occurred_{action}"
+
+
+def order_count(action: str, config: Config) -> str:
+    """SQL for `orders` on a fact in use."""
+    return f"signum({actual(action)})" + f" * {COUNTED}" * config.caps_users
+
+
+def bounded(action: str) -> str:
+    """An amount, with a stand-in for an outlier."""
+    return f"_bounded_{action}"
+
+
+def octaves(config: Config) -> dict[str, str]:
+    """SQL on FACTS for the rough size of each order, from which outliers are told."""
+    return {
+        f"_octave_{name}": f"cast(if({actual(name)} > 0, floor(log2({actual(name)})), 0) as int)"
+        for name in config.ordered
+    }
 
 
 def log_amount(action: str) -> str:
@@ -131,8 +168,19 @@ def facts(config: Config) -> list[str]:
     """The columns of FACTS, as a tile stores them. User activity is added when they are read."""
     logged_contexts = contexts(config)[: len(config.curve.context)]
     user = [USER] if config.curve.user else []
+    optional = [*([RANKER_SCORE] if config.impressions.ranker_score else []), *shares(config)]
     cell = [POSITION, *logged_contexts, RANDOMIZED]
-    return [*days(config), *keys(config.key_columns), *cell, *user, *measures(config)]
+    return [*days(config), *keys(config.key_columns), *cell, *user, *optional, *measures(config)]
+
+
+def definitions(config: Config) -> dict[str, str | None]:
+    """The columns of FACTS that may be defined anew without a rebuild, each with its setting."""
+    cap = f"{config.quality.max_per_user:g} of one {config.item} for one {config.user}"
+    return {
+        RANDOMIZED: config.curve.randomized,
+        RANKER_SCORE: config.impressions.ranker_score,
+        COUNTED: cap if config.caps_users else None,
+    }
 
 
 def impressions(half_life: str) -> str:

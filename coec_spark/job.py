@@ -15,11 +15,12 @@ from coec_spark.config.sections import Source
 from coec_spark.curve.model import Model
 from coec_spark.days import day_range, describe_days, optional_day, to_date, to_day
 from coec_spark.engine.settings import READING, overridden, pinned_settings
-from coec_spark.errors import ConfigError, StateError, suggest
+from coec_spark.errors import ConfigError, StateError
 from coec_spark.facts.clean import Logs
 from coec_spark.locations import absolute
 from coec_spark.pipeline.evaluate import evaluate
 from coec_spark.pipeline.fit import fit_model
+from coec_spark.pipeline.lookup import lookup
 from coec_spark.pipeline.lost_days import days_lost, refuse_unless_forgotten
 from coec_spark.pipeline.result import Result
 from coec_spark.pipeline.run import backfill, run
@@ -33,14 +34,14 @@ from coec_spark.read.fixed_curve import read_fixed_curve
 from coec_spark.read.sources import read_logs, read_source
 from coec_spark.read.stamps import stamps_of
 from coec_spark.read.starter import write_starter
-from coec_spark.sql import escape_glob
 from coec_spark.store import snapshots as s
 from coec_spark.store.erase import erase
 from coec_spark.store.erased import read_erased
+from coec_spark.store.newest import Newest
 from coec_spark.store.publisher import Publisher
 from coec_spark.store.retention import oldest_kept
 from coec_spark.store.scratch import scratch
-from coec_spark.store.snapshots import Snapshots, snapshot
+from coec_spark.store.snapshots import Snapshots
 
 When = date | str | None
 GivenLogs = Logs | DataFrame | None
@@ -192,18 +193,17 @@ class Job:
 
     def features(self, key: str, as_of: When = None) -> DataFrame:
         """A key's table in the newest complete snapshot, or the newest not later than `as_of`."""
-        if key not in self.config.keys:
-            raise ConfigError(f"there is no key {key!r}; {suggest(key, self.config.keys)}")
-        store, table = self._store(), s.features(key)
-        # `defaults` is placed after the feature tables of its date.
-        newest = store.newest(table, store.newest(s.DEFAULTS, _date(as_of)))
-        return self.spark.read.parquet(escape_glob(store.uri(snapshot(table, newest))))
+        return Newest(self.spark, self.config, _date(as_of)).features(key)
+
+    def lookup(self, rows: DataFrame, as_of: When = None, logs: GivenLogs = None) -> DataFrame:
+        """The rows, with every key's features from that snapshot, and fallbacks filled in."""
+        tables = Newest(self.spark, self.config, _date(as_of)).snapshot()
+        with pinned_settings(self.spark, self.config.timezone):
+            return lookup(rows, tables, self.config, lambda: self._logs(logs))
 
     def model(self, as_of: When = None) -> Model:
         """The newest published model, or the newest not later than `as_of`."""
-        store = self._store()
-        folder = snapshot(s.CURVE, store.newest(s.CURVE, _date(as_of)))
-        return Model.from_json(store.read_json(folder, s.MODEL_FILE))
+        return Newest(self.spark, self.config, _date(as_of)).model()
 
     def rank(self, key: str, **options: Any) -> list[dict[str, Any]]:
         """The rows that `coec rank --json` prints. The options are the command's."""

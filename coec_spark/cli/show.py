@@ -67,8 +67,16 @@ def _counts(found: dict[str, Any]) -> None:
                 line(f"  {count:,} {fate}: {reason}", "dim")
     if model := found.get("model"):
         converged = all(fit["converged"] for fit in model["fit"].values())
-        verdict = "converged" if converged else "not converged"
-        line(f"curve: {model['method']}, fitted as of {model['as_of']}, {verdict}")
+        fit = "converged" if converged else "not converged"
+        line(f"curve: {model['method']}, fitted as of {model['as_of']}, {fit}")
+        line(
+            f"  {model['verdict']}: {model['reason']}", "yellow" * (model["verdict"] == "doubtful")
+        )
+        if model["remedy"]:
+            line(f"  To improve it, {model['remedy']}")
+    if any((discounted := found.get("discounted", {})).values()):
+        parts = (f"{count:,.0f} {name}" for name, count in discounted.items())
+        line(f"discounted by quality.max_per_user: {', '.join(parts)}")
     for action, sums in found.get("actions", {}).items():
         actual, expected = _cells([sums["actual"], sums["expected"]])
         line(f"{action}: {actual} actual, {expected} expected")

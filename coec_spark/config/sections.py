@@ -128,6 +128,8 @@ class Source(Section):
 class Impressions(Source):
     position: Text = "position"
     count: Text | None = None
+    user: Text | None = None
+    ranker_score: Text | None = None
 
 
 class Lookup(Source):
@@ -222,5 +224,6 @@ class Quality(Section):
     max_actual_over_expected: Factor = 2.5
     max_shift: Factor = 1.6
     max_lost: Share = 0.1
+    max_per_user: Factor = 2
     skip_days: Dates = []
     accept_days: Dates = []

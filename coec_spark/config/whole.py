@@ -1,5 +1,6 @@
 """The whole config: loading it, and what follows from it."""
 
+import math
 import posixpath
 import tomllib
 from collections.abc import Collection
@@ -98,6 +99,38 @@ class Config(sections.Section):
         return self.keys[self.curve.unit or self.widest_keys[0]].columns
 
     @property
+    def item(self) -> str:
+        return self.unit[-1]
+
+    @property
+    def user(self) -> str | None:
+        return self.impressions.user or self.curve.user
+
+    @property
+    def caps_users(self) -> bool:
+        return bool(self.user) and self.quality.max_per_user < math.inf
+
+    @property
+    def capped_counts(self) -> list[str]:
+        return [n for n, a in self.actions.items() if a.kind == "count" and self.caps_users]
+
+    @property
+    def is_curve_plain(self) -> bool:
+        """Whether the curve is the textbook's: each cell's own rate, as logged."""
+        return self.curve.method != "debiased" and self.curve.shrinkage == 0
+
+    @property
+    def ordered(self) -> list[str]:
+        """The amounts that are modelled as orders. Pre-aggregated rows do not say how many."""
+        if self.impressions.count or (self.is_curve_plain and not self.learns_priors):
+            return []
+        return [
+            name
+            for name, action in self.actions.items()
+            if action.kind == "amount" and not (action.source and self.events[action.source].count)
+        ]
+
+    @property
     def widest_keys(self) -> list[str]:
         most = max(len(key.columns) for key in self.keys.values())
         return [name for name, key in self.keys.items() if len(key.columns) == most]
@@ -152,6 +185,21 @@ class Config(sections.Section):
         own = self.actions[action].smoothing
         chosen = self.features.smoothing if own is None else own
         return None if chosen == "auto" else chosen
+
+    def ancestors(self, key: str) -> list[str]:
+        """The keys whose evidence a key's score borrows, the nearest first."""
+        parent = self.keys[key].parent
+        return [parent, *self.ancestors(parent)] if parent and self.scores else []
+
+    def columns_of_line(self, key: str) -> list[str]:
+        """Those of a key and of its ancestors."""
+        line = (self.keys[each] for each in (key, *self.ancestors(key)))
+        return list(dict.fromkeys(column for each in line for column in each.columns))
+
+    def fallbacks(self, key: str) -> dict[str, str]:
+        """The name of each of a key's fallback tables, with the ancestor whose columns it has."""
+        parent = self.keys[key].parent
+        return {key if each == parent else f"{key}.{each}": each for each in self.ancestors(key)}
 
     def grain(self, key: str) -> list[str]:
         """The columns by which a key's sums are kept: its own, then its parent's."""

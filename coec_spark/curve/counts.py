@@ -24,7 +24,9 @@ def codes(*columns: Ints) -> Ints:
     """Numbers the distinct combinations of non-negative columns from 0."""
     combined = np.zeros(len(columns[0]), np.int64)
     for column in columns:
-        combined = np.unique(combined * (column.max() + 1) + column, return_inverse=True)[1]
+        combined = np.unique(combined * (column.max(initial=0) + 1) + column, return_inverse=True)[
+            1
+        ]
     return combined
 
 

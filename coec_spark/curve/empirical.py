@@ -25,13 +25,13 @@ def fit_empirical(cells: Cells, shown: Floats, actual: Floats, shrinkage: float 
     solved = [id(term) for term in loglinear.affordable(terms)]
     for term in apart:
         if id(term) not in solved:
-            rate = _refine(rate, term.level, shown, actual, None)
-    rate = _refine(rate, np.arange(len(rate)), shown, actual, shrinkage)
+            rate = refine(rate, term.level, shown, actual)
+    rate = refine(rate, np.arange(len(rate)), shown, actual, shrinkage)
     return Fitted(rate, fitted.converged)
 
 
-def _refine(
-    rate: Floats, level: Ints, shown: Floats, actual: Floats, strength: float | None
+def refine(
+    rate: Floats, level: Ints, shown: Floats, actual: Floats, strength: float | None = None
 ) -> Floats:
     """Moves each level toward its own rate, as far as its counts allow."""
     seen, expected = sum_by(level, actual), sum_by(level, rate * shown)

@@ -1,6 +1,6 @@
 """From counts by cell, and a sample of units, to a curve for every action."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,17 +13,20 @@ from coec_spark.curve.counts import (
     Comparisons,
     Floats,
     binary_dispersion,
-    codes,
     dispersion,
     share,
     sum_by,
 )
-from coec_spark.curve.debiased import RANKER_SHARE, fit_debiased, prominence
-from coec_spark.curve.empirical import fit_empirical
+from coec_spark.curve.debiased import RANKER_SHARE, Debiased, Debiaser, prominence
+from coec_spark.curve.empirical import fit_empirical, refine
+from coec_spark.curve.loglinear import Fitted
 from coec_spark.curve.model import Model
+from coec_spark.curve.orders import Orders
+from coec_spark.curve.sample import Sample, score_bands
+from coec_spark.curve.verdict import UNCHECKED
 from coec_spark.days import to_date
 
-UNIT = "_unit"
+UNIT, _BAND = "_unit", "_band"
 
 
 def ripe_shown(action: str) -> str:
@@ -43,76 +46,84 @@ class Evidence:
     """Both tables hold RANDOMIZED, the cell's row in `cells`, and ripe impressions and actions."""
 
     cells: pd.DataFrame  # position and context, sorted
-    totals: pd.DataFrame
-    sample: pd.DataFrame  # also by UNIT and day
+    totals: pd.DataFrame  # also by the octave of each amount
+    sample: pd.DataFrame  # also by UNIT, day and ranker score; see `index_sample`
 
     def by_cell(self, column: str, randomized_only: bool = False) -> Floats:
         rows = self.totals[self.totals[c.RANDOMIZED]] if randomized_only else self.totals
         return sum_by(rows[c.CELL].to_numpy(), rows[column].to_numpy(), len(self.cells))
 
-    def compared(self, action: str, group: str, unit: float, randomized: bool) -> Comparisons:
-        kept = slice(None) if randomized else ~self.sample[c.RANDOMIZED].to_numpy(bool)
-        names = (group, c.CELL, ripe_shown(action), c.actual(action))
-        groups, cell, shown, actual = (self.sample[name].to_numpy()[kept] for name in names)
-        return Comparisons(groups, cell, shown, actual / unit)
+    def ranked(self, action: str, column: str, unit: float) -> Sample:
+        kept = ~self.sample[c.RANDOMIZED].to_numpy(bool)
+        names = (UNIT, c.DAY, _BAND, c.CELL, ripe_shown(action), column)
+        units, day, band, cell, shown, actual = (self.sample[n].to_numpy()[kept] for n in names)
+        return Sample(units, day, band, cell, shown, actual / unit)
+
+    def dispersion(self, action: str) -> float:
+        names = (UNIT, c.CELL, ripe_shown(action), c.actual(action))
+        units = Comparisons(*(self.sample[name].to_numpy() for name in names))
+        rate = share(self.by_cell(c.actual(action)), self.by_cell(ripe_shown(action)))
+        return dispersion(units, rate)
+
+    def bounded(self, orders: dict[str, Orders]) -> "Evidence":
+        """With the outliers among the amounts replaced."""
+
+        def bound(table: pd.DataFrame) -> pd.DataFrame:
+            amounts = {
+                c.actual(name): each.bounded(*_amount_and_orders(table, name))
+                for name, each in orders.items()
+            }
+            return table.assign(**amounts)
+
+        return replace(self, totals=bound(self.totals), sample=bound(self.sample))
 
 
 def estimate(
     config: Config,
-    evidence: Evidence,
+    logged: Evidence,
     ripe: dict[str, list[float]],
     context: dict[str, str],
     as_of: int,
     fixed: pd.DataFrame | None,
 ) -> Model:
-    table = evidence.cells
+    table = logged.cells
     levels = [pd.factorize(table[column], sort=True)[0] for column in c.contexts(config)]
     cells = Cells(table[c.POSITION].to_numpy(np.int64), levels)
+    orders = {name: Orders.of(*_amount_and_orders(logged.totals, name)) for name in config.ordered}
+    evidence = logged.bounded({} if config.is_curve_plain else orders)
     shown = {name: evidence.by_cell(ripe_shown(name)) for name in config.actions}
     actual = {name: evidence.by_cell(c.actual(name)) for name in config.actions}
-    unit = {name: _unit(config, evidence, name, shown[name], actual[name]) for name in actual}
-    shrinkage = None if config.curve.shrinkage == "auto" else config.curve.shrinkage
+    noise = {  # how much of each action is as noisy as one click
+        name: 1.0 if action.kind == "binary" else evidence.dispersion(name)
+        for name, action in config.actions.items()
+    }
+    # What each curve is fitted to, and in what unit. For an amount, that is how often.
+    counted = {name: (c.actual(name), noise[name]) for name in config.actions}
+    counted |= {name: (c.orders(name), 1.0) for name in orders if not config.is_curve_plain}
+    fits, trend = _fit_shapes(config, cells, evidence, counted)
 
-    # The action with the most evidence leads: the others start from its correction.
-    order = sorted(actual, key=lambda name: -round(actual[name].sum() / unit[name], 6))
-    rates: dict[str, Floats] = {}
-    diagnostics: dict[str, dict[str, Any]] = {}
-    for name in order:
-        counts = actual[name] / unit[name]
-        plain = fit_empirical(cells, shown[name], counts, shrinkage)
-        rate, diagnostics[name] = plain.rate, {"converged": plain.converged}
-        if name == order[0]:
-            trend = prominence(cells, shown[name], rate)
-            correction = np.exp(-RANKER_SHARE * trend)
-        if config.curve.method == "debiased" and counts.any():
-            random_counts = evidence.by_cell(c.actual(name), True) / unit[name]
-            fitted = fit_debiased(
-                cells,
-                rate * correction,
-                trend,
-                evidence.compared(name, UNIT, unit[name], randomized=False),
-                evidence.compared(name, c.DAY, unit[name], randomized=False),
-                Comparisons.within(
-                    cells.setting, evidence.by_cell(ripe_shown(name), True), random_counts
-                ),
-            )
-            if name == order[0]:
-                correction = np.where(rate > 0, share(fitted.rate, rate), correction)
-            rate = fitted.rate
-            diagnostics[name] = {
-                "converged": plain.converged and fitted.converged,
-                "evidence": fitted.evidence,
-                "unidentified_positions": fitted.unidentified_positions,
-            }
-        rates[name] = rate * (actual[name].sum() / (rate @ shown[name]) if counts.any() else 0)
+    def rate(name: str) -> Floats:
+        if not (shape := fits[name].rate).any():
+            return shape
+        if counted[name][0] == c.orders(name):  # orders may be larger in some contexts
+            level = actual[name].sum() / (shape @ shown[name]) / noise[name]
+            shape = refine(shape * level, cells.setting, shown[name], actual[name] / noise[name])
+        return np.asarray(shape * (actual[name].sum() / (shape @ shown[name])))
 
-    impressions = evidence.by_cell(c.SHOWN)
+    rates, impressions = {name: rate(name) for name in config.actions}, evidence.by_cell(c.SHOWN)
     curves = [
-        table.assign(action=name, impressions=impressions, actual=actual[name], rate=rates[name])
+        table.assign(
+            action=name,
+            impressions=impressions,
+            actual=logged.by_cell(c.actual(name)),
+            rate=rates[name],
+        )
         for name in config.actions
     ]
     if fixed is not None:
         curves = [_with_fixed_rates(curve, fixed) for curve in curves]
+    findings = (fit.finding for fit in fits.values() if isinstance(fit, Debiased))
+    verdict = next((finding.verdict for finding in findings), UNCHECKED)
     return Model(
         as_of=to_date(as_of),
         method=config.curve.method,
@@ -121,27 +132,77 @@ def estimate(
         prominence=dict(zip(cells.position.tolist(), trend.tolist(), strict=True)),
         ripe=ripe,
         dispersion={
-            name: binary_dispersion(shown[name], rates[name]) if a.kind == "binary" else unit[name]
+            name: binary_dispersion(shown[name], rates[name]) if a.kind == "binary" else noise[name]
             for name, a in config.actions.items()
         },
         mean_rate={name: float(actual[name].sum() / (shown[name].sum() or 1)) for name in actual},
-        diagnostics={name: diagnostics[name] for name in config.actions},
+        orders=orders,
+        verdict=verdict,
+        doubt=verdict.slope_error**2 * float(np.average(trend**2, weights=impressions)),
+        diagnostics={name: _diagnostics(fits[name]) for name in config.actions},
     )
 
 
 def index_sample(sample: pd.DataFrame) -> pd.DataFrame:
-    """Numbers the units, and in the day's place each unit's days."""
-    if sample.empty:
-        return sample
+    """Numbers the units, and puts the ranker's scores in bands."""
+    day, band = sample[c.DAY].to_numpy(np.int64), np.zeros(len(sample), np.int64)
+    if c.RANKER_SCORE in sample:
+        score = sample[c.RANKER_SCORE].mask(sample[c.RANDOMIZED])
+        band = score_bands(score.to_numpy(np.float64), day)
     units = pd.factorize(sample[UNIT], sort=True)[0]
-    return sample.assign(**{UNIT: units, c.DAY: codes(units, sample[c.DAY].to_numpy(np.int64))})
+    return sample.assign(**{UNIT: units, c.DAY: day, _BAND: band})
 
 
-def _unit(config: Config, evidence: Evidence, action: str, shown: Floats, actual: Floats) -> float:
-    """How much of the action is as noisy as one click."""
-    if config.actions[action].kind == "binary":
-        return 1.0
-    return dispersion(evidence.compared(action, UNIT, 1, randomized=True), share(actual, shown))
+def _fit_shapes(
+    config: Config, cells: Cells, evidence: Evidence, counted: dict[str, tuple[str, float]]
+) -> tuple[dict[str, Fitted], Floats]:
+    """Each action's curve up to a factor, and each cell's prominence.
+
+    The commonest action leads. What it shows about the ranker holds for the others, which start
+    from its correction.
+    """
+    counts = {name: evidence.by_cell(column) / unit for name, (column, unit) in counted.items()}
+    shown = {name: evidence.by_cell(ripe_shown(name)) for name in counts}
+    shrinkage = None if config.curve.shrinkage == "auto" else config.curve.shrinkage
+    fits = {name: fit_empirical(cells, shown[name], counts[name], shrinkage) for name in counts}
+    leader, *others = sorted(counts, key=lambda name: -round(counts[name].sum(), 6))
+    trend = prominence(cells, shown[leader], fits[leader].rate)
+    if config.curve.method != "debiased" or not counts[leader].any():
+        return fits, trend
+
+    def debiaser(name: str, correction: Floats) -> Debiaser:
+        column, unit = counted[name]
+        shuffled = evidence.by_cell(ripe_shown(name), True), evidence.by_cell(column, True) / unit
+        randomized = Comparisons.within(cells.setting, *shuffled)
+        start = fits[name].rate * correction
+        return Debiaser(cells, start, trend, evidence.ranked(name, column, unit), randomized)
+
+    belief, plain = np.exp(-RANKER_SHARE * trend), fits[leader].rate
+    led = debiaser(leader, belief).lead()
+    correction = np.where(plain > 0, share(led.rate, plain), belief)
+    debiased = {leader: led} | {
+        name: debiaser(name, correction).follow(led.finding)
+        for name in others
+        if counts[name].any()
+    }
+    return fits | {
+        name: replace(fit, converged=fit.converged and fits[name].converged)
+        for name, fit in debiased.items()
+    }, trend
+
+
+def _diagnostics(fit: Fitted) -> dict[str, Any]:
+    if not isinstance(fit, Debiased):
+        return {"converged": fit.converged}
+    return {
+        "converged": fit.converged,
+        "evidence": fit.finding.evidence,
+        "unidentified_positions": fit.unidentified_positions,
+    }
+
+
+def _amount_and_orders(table: pd.DataFrame, action: str) -> tuple[Floats, Floats]:
+    return table[c.actual(action)].to_numpy(), table[c.orders(action)].to_numpy()
 
 
 def _with_fixed_rates(curve: pd.DataFrame, fixed: pd.DataFrame) -> pd.DataFrame:

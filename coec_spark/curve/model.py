@@ -1,10 +1,14 @@
 """What is fitted together and published with its date: the curve, K and the priors."""
 
+import json
+import posixpath
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import fsspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -12,6 +16,8 @@ import pyarrow as pa
 from coec_spark import columns as c
 from coec_spark.config import Config
 from coec_spark.curve.counts import Floats
+from coec_spark.curve.orders import Orders, SizePrior
+from coec_spark.curve.verdict import UNCHECKED, Verdict
 from coec_spark.days import to_day
 from coec_spark.errors import ConfigError
 
@@ -31,6 +37,14 @@ class Prior:
     shape: float = 1.0  # of the gamma prior of score
     weights: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)  # of 1 and each hint, in its log mean
     scale: float = 1.0  # from decayed to effective counts, for a typical key
+    size: SizePrior = field(default_factory=SizePrior)  # for an amount
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        size = stored.get("size", vars(SizePrior()))
+        size = SizePrior(**size | {"weights": tuple(size["weights"])})
+        revived: dict[str, Any] = {"weights": tuple(stored["weights"]), "size": size}
+        return cls(**stored | revived)
 
 
 @dataclass(frozen=True)
@@ -44,6 +58,9 @@ class Model:
     dispersion: dict[str, float]
     mean_rate: dict[str, float]
     diagnostics: dict[str, dict[str, Any]]
+    orders: dict[str, Orders] = field(default_factory=dict)  # by amount; format 2 has none
+    verdict: Verdict = UNCHECKED
+    doubt: float = 0  # the variance that the curve's error adds to the log of a typical ratio
     priors: dict[str, dict[str, Prior]] = field(default_factory=dict, repr=False)
 
     @property
@@ -88,6 +105,10 @@ class Model:
     def prominences(self, cells: pd.DataFrame) -> Floats:
         return np.array([self.prominence[at] for at in _nearest(cells, list(self.prominence))])
 
+    def occurrence(self, action: str) -> float:
+        """How much of the action is as noisy as one click. For an amount, that is a mean order."""
+        return self.orders[action].mean if action in self.orders else self.dispersion[action]
+
     def prior(self, config: Config, key: str, action: str, half_life: str) -> Prior:
         return self.priors.get(prior_name(config, key), {}).get(f"{action}_{half_life}", Prior())
 
@@ -103,6 +124,7 @@ class Model:
             name: getattr(self, name) | {action: getattr(other, name)[action] for action in actions}
             for name in ("ripe", "dispersion", "mean_rate", "diagnostics")
         }
+        by_action["orders"] = self.orders | {a: o for a, o in other.orders.items() if a in actions}
         priors = {
             name: {n: prior for n, prior in each.items() if n.rpartition("_")[0] not in actions}
             for name, each in self.priors.items()
@@ -117,6 +139,21 @@ class Model:
                 f"{list(self.ripe)}, which do not fit this config; fit it again with `coec curve`"
             )
 
+    def save(self, path: str | Path) -> None:
+        """As one JSON file, at a path or URI."""
+        files, name = fsspec.url_to_fs(str(path))
+        files.makedirs(posixpath.dirname(name), exist_ok=True)
+        files.pipe_file(name, json.dumps(self.to_json()).encode())
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        """A file from `save`, or the `_model.json` of a published curve."""
+        files, name = fsspec.url_to_fs(str(path))
+        try:
+            return cls.from_json(json.loads(files.cat_file(name)))
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise ConfigError(f"{path} cannot be read as a saved model: {error!r}") from None
+
     def to_json(self) -> dict[str, Any]:
         cells = {name: self.cells[name].tolist() for name in self.cells.columns}
         return asdict(self) | {"as_of": self.as_of.isoformat(), "cells": cells}
@@ -124,9 +161,7 @@ class Model:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         priors = {  # in format 2, a prior's name had the half-lives as a fourth part
-            ", ".join(key.split(", ")[:3]): {
-                n: Prior(**p | {"weights": tuple(p["weights"])}) for n, p in named.items()
-            }
+            ", ".join(key.split(", ")[:3]): {n: Prior.from_json(p) for n, p in named.items()}
             for key, named in stored["priors"].items()
         }
         revived: dict[str, Any] = {
@@ -134,6 +169,8 @@ class Model:
             "cells": pd.DataFrame(stored["cells"]),
             "prominence": {int(at): value for at, value in stored["prominence"].items()},
             "priors": priors,
+            "orders": {name: Orders(**each) for name, each in stored.get("orders", {}).items()},
+            "verdict": Verdict(**stored.get("verdict", vars(UNCHECKED))),
         }
         return cls(**stored | revived)
 

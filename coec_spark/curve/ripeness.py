@@ -11,8 +11,10 @@ def ripeness_by_action(entries: pd.DataFrame, as_of: int, config: Config) -> dic
     """From the usable entries of a ledger."""
     age = (as_of - 1 - entries[c.DAY]).to_numpy()
     delay = (entries[c.days(config)[-1]] - entries[c.DAY]).to_numpy()
+    counted = {name: c.actual(name) for name in config.actions}
+    counted |= {name: c.orders(name) for name in config.ordered}
     return {
-        name: fit_ripeness(age, delay, entries[c.actual(name)].to_numpy(), action.delay)
+        name: fit_ripeness(age, delay, entries[counted[name]].to_numpy(), action.delay)
         for name, action in config.actions.items()
     }
 

@@ -44,7 +44,7 @@ def attribute(
     impressions: DataFrame, events: dict[str, DataFrame], counts: dict[str, int], config: Config
 ) -> Attributed:
     """`impressions` and `events` hold usable rows only; `counts` are the events' sizes."""
-    own = (c.actual(""), c.blank(""), c.REASON)
+    own = (c.actual(""), c.blank(""), c.REASON, c.GIVEN)
     inherited = [name for name in impressions.columns if not name.startswith(own)]
     rules = _rules(config)
     candidates = {

@@ -19,6 +19,7 @@ from coec_spark.facts.erased import NOTHING_ERASED, Erased
 from coec_spark.facts.lookups import JoinedLookup, join_lookup, wanted_columns
 from coec_spark.facts.rows import Rows
 from coec_spark.facts.tally import Tally
+from coec_spark.facts.user_cap import cap_counts, cap_impressions
 from coec_spark.frames import union
 
 
@@ -59,9 +60,18 @@ class Cleaned:
 
 
 def clean(
-    logs: Logs, config: Config, since: int | None, untimed_day: str, read_once: bool = False
+    logs: Logs,
+    config: Config,
+    since: int | None,
+    untimed_day: str,
+    *,
+    read_once: bool = False,
+    keep_given: bool = False,
 ) -> Cleaned:
-    """`since` lets old partitions be skipped. `untimed_day` is SQL, for a log with no time."""
+    """`since` lets old partitions be skipped. `untimed_day` is SQL, for a log with no time.
+
+    With `keep_given`, the facts of impressions also have GIVEN.
+    """
     faults = [
         f"{group}.{name}: Logs.{group} has no such DataFrame; {suggest(name, given)}"
         for group, given in (("events", logs.events), ("lookups", logs.lookups))
@@ -76,6 +86,8 @@ def clean(
         for n, s in config.lookups.items()
     ]
     parse.take_impressions(rows, config)
+    if keep_given:
+        rows.outputs[c.GIVEN] = f"struct({', '.join(map(sql.name, rows.columns))})"
     if not config.timed:
         rows.outputs[c.DAY] = untimed_day
     streams = {
@@ -93,9 +105,11 @@ def clean(
     if since is None:  # an update reads a log whose contexts were checked before
         refuse_wide_contexts_early(facts, config)
     events = {name: _events(stream, config, logs.erased) for name, stream in streams.items()}
-    with_events, matches = _with_events(mark_duplicates(facts), events, config)
+    distinct = cap_impressions(mark_duplicates(facts), config)
+    with_events, matches = _with_events(distinct, events, config)
+    capped = cap_counts(with_events, config).drop(c.CAPPED_USER)
     return Cleaned(
-        facts=logs.erased.removed_from_facts(with_events, config),
+        facts=logs.erased.removed_from_facts(capped, config),
         impressions=impressions,
         shown=facts.where(f"{c.REASON} is null"),
         context_types=[found.type for label in config.curve.context if (found := rows.find(label))],

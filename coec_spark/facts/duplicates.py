@@ -25,7 +25,7 @@ def mark_duplicates(rows: DataFrame) -> DataFrame:
     candidates = hashed.join(broadcast_if_small(repeated, count), c.ID, "left_semi")
     actions = [f"{column} desc" for column in rows.columns if column.startswith(c.actual(""))]
     content = sql.hash_as_text(
-        column for column in rows.columns if column not in (c.ROW, c.PARTITION)
+        column for column in rows.columns if column not in (c.ROW, c.GIVEN, c.PARTITION)
     )
     first = (name for name in (c.KNOWN, c.ARRIVAL, c.TIME, c.POSITION) if name in rows.columns)
     order = [*first, *actions, content]

@@ -18,6 +18,7 @@ from coec_spark.facts.cells import cell_id, collect_cells
 from coec_spark.facts.keys import impressions_without_key
 from coec_spark.facts.ledger import Ledger, summed_columns, with_tallies
 from coec_spark.facts.tally import USED
+from coec_spark.facts.user_cap import discounted
 from coec_spark.frames import in_parallel, total
 
 
@@ -25,20 +26,23 @@ from coec_spark.frames import in_parallel, total
 class Facts:
     config: Config
     rows: DataFrame  # FACTS, with CELL
-    by_cell: DataFrame  # their `summed_columns` by days, CELL, position, contexts and RANDOMIZED
+    by_cell: DataFrame  # their `summed_columns` by days, CELL, its columns, RANDOMIZED and octaves
     cells: pd.DataFrame  # the position and normalized context of each CELL
-    ledger: Ledger  # it also accounts for the rows that are not usable
+    ledger: Ledger  # as logged; it also accounts for the rows that are not usable
     context_types: dict[str, str]  # by the config's name for the column
 
     @classmethod
     def of(cls, rows: DataFrame, config: Config, context_types: list[str]) -> Self:
         """One narrow pass over FACTS with every context, and with REASON and ROWS."""
         by = [*c.days(config), c.REASON, c.RANDOMIZED, c.POSITION, *c.contexts(config)]
+        octaves = c.octaves(config)
+        by += [*octaves, *c.shares(config)]
+        tallied = with_tallies(rows, config).selectExpr(
+            "*", *(f"{octave} as {name}" for name, octave in octaves.items())
+        )
         with overridden(rows.sparkSession, {FEW_GROUPS: "true"}):
-            groups = materialize(
-                total(with_tallies(rows, config), by, summed_columns(rows, config))
-            )
-        by_cell = _with_cell(groups.where(f"{c.REASON} = '{USED}'"), config)
+            groups = materialize(total(tallied, by, summed_columns(rows, config)))
+        by_cell = _in_use(groups.where(f"{c.REASON} = '{USED}'"), config)
         cells, ledger = in_parallel(
             lambda: collect_cells(by_cell, config), lambda: Ledger.of(groups, config)
         )
@@ -47,7 +51,7 @@ class Facts:
             types[ACTIVITY] = "string"
         return cls(
             config,
-            _with_cell(rows.where(f"{c.REASON} is null").drop(c.ROWS), config),
+            _in_use(rows.where(f"{c.REASON} is null").drop(c.ROWS), config),
             by_cell,
             cells,
             ledger,
@@ -65,7 +69,7 @@ class Facts:
 
     def with_rows(self, rows: DataFrame) -> Self:
         """`rows` are some of the same facts."""
-        return replace(self, rows=_with_cell(rows, self.config))
+        return replace(self, rows=_in_use(rows, self.config))
 
     def without(self, days: Collection[int]) -> Self:
         if not days:
@@ -79,5 +83,5 @@ class Facts:
         )
 
 
-def _with_cell(rows: DataFrame, config: Config) -> DataFrame:
-    return rows.drop(c.REASON).selectExpr("*", f"{cell_id(config)} as {c.CELL}")
+def _in_use(rows: DataFrame, config: Config) -> DataFrame:
+    return discounted(rows.drop(c.REASON), config).selectExpr("*", f"{cell_id(config)} as {c.CELL}")

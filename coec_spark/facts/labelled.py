@@ -1,6 +1,9 @@
-"""The rows of a training set, with their key columns derived as for impressions."""
+"""The rows of a training set or a lookup, with their key columns derived as for impressions."""
 
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -18,7 +21,7 @@ from coec_spark.facts.parse import take_keys
 from coec_spark.facts.rows import Rows
 from coec_spark.facts.tally import Tally
 
-_GIVEN = "_given"
+_NOW = "_now"
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,9 @@ class Labelled:
     days: list[int]
     tally: Tally
 
-    def typed_like(self, facts: DataFrame) -> DataFrame:
-        """Rows from CSV hold text where the log may hold numbers."""
-        casts, logged = {}, dict(facts.dtypes)
+    def typed_like(self, logged: Mapping[str, str]) -> DataFrame:
+        """With the keys in these types: rows from CSV hold text where the log may hold numbers."""
+        casts = {}
         for name, kind in self.frame.dtypes:
             if name.startswith(c.key("")):
                 element = logged[name].removeprefix("array<").removesuffix(">")
@@ -40,16 +43,24 @@ class Labelled:
 
 
 def read_labelled(
-    logs: Logs, config: Config, frame: DataFrame, timestamp: str, lag: str
+    open_logs: Callable[[], Logs], config: Config, frame: DataFrame, timestamp: str | None, lag: str
 ) -> Labelled:
-    impressions, faults = config.impressions, list[str]()
+    """Without a `timestamp`, the rows are of this moment."""
+    impressions, faults, open_logs = config.impressions, list[str](), cache(open_logs)
     time_format = impressions.time_format if timestamp == impressions.timestamp else None
     source = impressions.model_copy(
-        update={"timestamp": timestamp, "time_format": time_format, "list": None, "where": None}
+        update={
+            "timestamp": timestamp or _NOW,
+            "time_format": time_format,
+            "list": None,
+            "where": None,
+        }
     )
     rows = Rows("rows", source, frame, faults)
     given = rows.columns
-    rows.frame = frame.selectExpr("*", f"struct({', '.join(map(sql.name, given))}) {_GIVEN}")
+    rows.frame = frame.selectExpr(
+        "*", f"struct({', '.join(map(sql.name, given))}) {c.GIVEN}", f"{int(time.time())} {_NOW}"
+    )
     added = {f"{key}_{name}".casefold() for key in config.keys for name in c.features(config)}
     faults += [
         f"rows: the column {name!r} would be added twice"
@@ -61,11 +72,12 @@ def read_labelled(
     for name, lookup in config.lookups.items():
         if not all(map(rows.find, config.key_columns)) and all(map(rows.find, lookup.match)):
             missing = {column for column in wanted_columns(config) if not rows.find(column)}
+            logs = open_logs()
             join_lookup(rows, name, lookup, logs.lookups[name], missing, logs.erased)
     rows.take_where()
     rows.take_time()
     take_keys(rows, config)
-    rows.outputs[_GIVEN] = _GIVEN
+    rows.outputs[c.GIVEN] = c.GIVEN
     raise_faults(faults)
     day = times.day(f"({c.TIME} - {round(in_days(lag) * MICROS_PER_DAY)})", config.timezone)
     with_reasons = rows.finish().withColumn(c.AS_OF, F.expr(f"if({c.REASON} is null, {day}, 0)"))
@@ -73,5 +85,5 @@ def read_labelled(
     counts = kept.groupBy(c.AS_OF, c.REASON).count().collect()
     tally = Tally.of("rows", with_reasons, ((None, why, count) for _, why, count in counts))
     tally.refuse_bad_rows(config.quality.max_rejected)
-    columns = [f"{_GIVEN}.{sql.name(name)} as {sql.name(name)}" for name in given]
+    columns = [f"{c.GIVEN}.{sql.name(name)} as {sql.name(name)}" for name in given]
     return Labelled(kept, columns, sorted(day for day, why, _ in counts if not why), tally)

@@ -49,6 +49,8 @@ def wanted_columns(config: Config) -> set[str]:
         source.timestamp,
         source.arrival,
         source.count,
+        source.user,
+        source.ranker_score,
         curve.user,
         *source.id,
     ]

@@ -25,6 +25,11 @@ def take_impressions(rows: Rows, config: Config) -> None:
     _take_count(rows, source.count)
     rows.take_text("curve.context", config.curve.context, c.contexts(config))
     rows.take_text("curve.user", filter(None, [config.curve.user]), [c.USER])
+    if config.caps_users:
+        rows.take_text("user", filter(None, [source.user]), [c.CAPPED_USER])
+        rows.outputs.setdefault(c.CAPPED_USER, rows.outputs.get(c.USER, "null"))
+    if source.ranker_score:
+        rows.take_any_number("ranker_score", source.ranker_score, c.RANKER_SCORE)
     rows.outputs[c.RANDOMIZED] = rows.condition(
         "curve.randomized", config.curve.randomized, "false"
     )
@@ -72,6 +77,8 @@ def finish_impressions(rows: Rows, config: Config, erased: Erased) -> DataFrame:
     frame = rows.finish(erased)
     columns = _days_and_actions(frame, rows, config, untimed_day=c.DAY)
     columns[c.POSITION] = f"cast(least({c.POSITION}, {config.curve.max_position}) as int)"
+    if config.impressions.ranker_score:  # NaN and infinities are ways of logging no score
+        columns[c.RANKER_SCORE] = f"if(abs({c.RANKER_SCORE}) < 1e308, {c.RANKER_SCORE}, null)"
     for name, action in config.actions.items():
         exposed = c.SHOWN
         if action.source:

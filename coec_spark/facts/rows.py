@@ -144,6 +144,13 @@ class Rows:
 
     def take_number(self, setting: str, label: str, name: str, when: str = "true") -> None:
         """A finite number of 0 or more, or null. Rows where `when` is false are not checked."""
+        self.take_any_number(setting, label, name, when)
+        # NaN counts as larger than infinity.
+        self.reject(f"{when} and abs({name}) > 1e100", f"{label} is not a finite number")
+        self.reject(f"{when} and {name} < 0", f"{label} is negative")
+
+    def take_any_number(self, setting: str, label: str, name: str, when: str = "true") -> None:
+        """NaN where it cannot be read."""
         if not (field := self.field(setting, label)):
             return
         if not (field.is_text or field.is_number or field.type == "boolean"):
@@ -160,9 +167,6 @@ class Rows:
                 f"{reasons.FATAL}a comma in {label} may mark decimals or thousands; "
                 f'set {self.where}.decimal to "," or "."',
             )
-        # NaN counts as larger than infinity.
-        self.reject(f"{when} and abs({name}) > 1e100", f"{label} is not a finite number")
-        self.reject(f"{when} and {name} < 0", f"{label} is negative")
 
     def time(self) -> str | None:
         """SQL for the row's time in microseconds, if the source has one."""

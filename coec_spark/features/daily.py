@@ -8,7 +8,8 @@ from coec_spark import columns as c
 from coec_spark import sql
 from coec_spark.config import Config
 from coec_spark.curve.model import Model
-from coec_spark.features.evidence import ModelNumber, borrows_from_parent, evidence
+from coec_spark.engine.materialize import materialize
+from coec_spark.features.evidence import ModelNumber, evidence
 from coec_spark.features.expiry import LIFE, with_life
 from coec_spark.features.keys import rows_of_key
 from coec_spark.features.sums import ripeness_of, sums_of
@@ -32,18 +33,23 @@ def with_model(frame: DataFrame, models: Sequence[Model]) -> DataFrame:
 
 def daily_evidence(
     valued: DataFrame, asked: DataFrame, config: Config, key: str, models: Sequence[Model]
-) -> DataFrame:
-    """`asked` holds the key's columns and AS_OF. The result also has MODEL."""
+) -> dict[str, DataFrame]:
+    """Of the key and each of its ancestors, with AS_OF and MODEL.
+
+    `asked` holds AS_OF, and the columns of all of those keys.
+    """
     own, grain = c.keys(config.keys[key].columns), c.keys(config.grain(key))
     wanted = asked.where(f"{c.AS_OF} >= {models[0].day} and {sql.all_present(own)}")
+    wanted = wanted.select(*own, c.AS_OF).distinct()
     if grain != own:
         wanted = wanted.join(rows_of_key(valued, config, key, []).distinct(), own)
-    sums = {key: _sums(valued, wanted, grain, config, key, models)}
-    if (parent := config.keys[key].parent) and borrows_from_parent(config, key):
-        shared = c.keys(config.keys[parent].columns)
-        parents = wanted.select(*shared, c.AS_OF).distinct()
-        sums[parent] = _sums(valued, parents, shared, config, parent, models)
-    return evidence(sums, config, key, model_of_row(models), [c.AS_OF, MODEL])
+    found, of_parent = {}, None
+    for parent in config.ancestors(key)[:1]:
+        found = daily_evidence(valued, union([asked, wanted]), config, parent, models)
+        found[parent] = of_parent = materialize(found[parent])
+    sums = _sums(valued, wanted, grain, config, key, models)
+    by = [c.AS_OF, MODEL]
+    return {key: evidence(sums, of_parent, config, key, model_of_row(models), by)} | found
 
 
 def _sums(

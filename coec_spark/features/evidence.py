@@ -1,6 +1,10 @@
-"""EVIDENCE: a key's sums, and the hints from which the mean of its prior is learnt."""
+"""EVIDENCE: a key's sums, and the hints from which the mean of its prior is learnt.
 
-from collections.abc import Callable, Mapping, Sequence
+A hint from the parent comes from its other children, the siblings. Where they have little
+evidence it tends to the parent's own hint, and so on up the line.
+"""
+
+from collections.abc import Callable, Sequence
 from itertools import product
 
 from pyspark.sql import DataFrame
@@ -10,12 +14,13 @@ from coec_spark import sql
 from coec_spark.config import Config
 from coec_spark.curve.model import Model
 from coec_spark.features.sums import WEIGHT, decayed, names_of
-from coec_spark.frames import aggregate, total
+from coec_spark.frames import aggregate
 
 # Given how to get a number from a model, gives SQL for it under the model that applies to a row.
 ModelNumber = Callable[[Callable[[Model], float]], str]
 
 _SIBLING_SMOOTHING = 5  # pseudo-actions, or pseudo-impressions, in a parent's other children
+_SIZE_SMOOTHING = "0.2e0"  # pseudo-orders: one order says most of what an item costs
 _PARENT = "_parent"
 
 
@@ -23,42 +28,59 @@ def single_model(model: Model) -> ModelNumber:
     return lambda number: sql.real(number(model))
 
 
+def how_often(config: Config, action: str, from_model: ModelNumber) -> tuple[str, str]:
+    """The column that says how often an action was taken, and SQL for its worth in `expected`."""
+    if action in config.ordered:
+        return c.orders(action), from_model(lambda model: model.occurrence(action))
+    return c.actual(action), "1e0"
+
+
+def placement(half_life: str) -> str:
+    return f"coalesce({sql.ratio(decayed(c.PLACED, half_life), decayed(WEIGHT, half_life))}, 0e0)"
+
+
 def hints_of(config: Config, key: str, action: str, half_life: str) -> list[str]:
     """SQL on the evidence: the key's placement, its siblings' ratio, and their placement."""
-    placement, has_parent = config.features.placement, borrows_from_parent(config, key)
-    own = f"coalesce({sql.ratio(decayed(c.PLACED, half_life), decayed(WEIGHT, half_life))}, 0e0)"
+    is_placed, has_parent = config.features.placement, config.ancestors(key)
     return [
-        own if placement else "0e0",
+        placement(half_life) if is_placed else "0e0",
         _siblings(c.actual(action), half_life) if has_parent else "0e0",
-        _siblings(c.PLACED, half_life) if has_parent and placement else "0e0",
+        _siblings(c.PLACED, half_life) if has_parent and is_placed else "0e0",
     ]
 
 
+def size_hints_of(config: Config, key: str, action: str, half_life: str) -> list[str]:
+    """SQL on the evidence: how well the siblings' orders are known, and the log of their size."""
+    names = (_siblings(column(action), half_life) for column in (c.orders, c.bounded))
+    return list(names) if config.ancestors(key) else ["0e0", "0e0"]
+
+
+def log_size(bounded: str, orders: str, mean_order: str) -> str:
+    """SQL for the log of a mean order over the log's, or 0 if there are none."""
+    return f"if({orders} > 1e-9 and {bounded} > 0, ln({bounded} / {orders} / {mean_order}), 0e0)"
+
+
 def evidence_columns(config: Config, key: str) -> list[str]:
-    hints = _sibling_hints(config, lambda _: "") if borrows_from_parent(config, key) else {}
+    hints = _sibling_hints(config, key, lambda _: "") if config.ancestors(key) else {}
     return [*names_of(config), *hints]
 
 
 def evidence(
-    sums: Mapping[str, DataFrame],
+    sums: DataFrame,
+    of_parent: DataFrame | None,
     config: Config,
     key: str,
     from_model: ModelNumber,
     by: Sequence[str] = (),
 ) -> DataFrame:
-    """From the SUMS of the key and its parent. `by` are further columns that tell rows apart."""
-    own, names, rows = [*c.keys(config.keys[key].columns), *by], names_of(config), sums[key]
+    """From the key's SUMS and its parent's EVIDENCE. `by` are further columns of both."""
+    own, names, rows = [*c.keys(config.keys[key].columns), *by], names_of(config), sums
     hints: dict[str, str] = {}
-    if (parent := config.keys[key].parent) and borrows_from_parent(config, key):
+    if of_parent is not None:
+        parent = config.ancestors(key)[0]
         shared = [*c.keys(config.keys[parent].columns), *by]
-        parent_sums = sums[parent]
-        if config.grain(parent) != config.keys[parent].columns:
-            parent_sums = total(parent_sums, shared, names)
-        parent_sums = parent_sums.selectExpr(
-            *shared, *(f"{name} as {_PARENT}{name}" for name in names)
-        )
-        hints = _sibling_hints(config, from_model)
-        rows = rows.join(parent_sums, shared, "left").selectExpr(
+        hints = _sibling_hints(config, key, from_model)
+        rows = rows.join(_as_parent(of_parent, shared, config, parent), shared, "left").selectExpr(
             *own, *names, *(f"coalesce({hint}, 0e0) as {name}" for name, hint in hints.items())
         )
     if config.grain(key) == config.keys[key].columns:
@@ -68,15 +90,35 @@ def evidence(
     return aggregate(rows, own, [*(f"sum({name}) as {name}" for name in names), *means])
 
 
-def borrows_from_parent(config: Config, key: str) -> bool:
-    return config.scores and config.keys[key].parent is not None
+def evidence_of_unseen(
+    of_ancestor: DataFrame,
+    config: Config,
+    key: str,
+    ancestor: str,
+    from_model: ModelNumber,
+    by: Sequence[str] = (),
+) -> DataFrame:
+    """By the ancestor's columns and `by`: the EVIDENCE of a key with no row, nor a nearer one."""
+    shared, rows = [*c.keys(config.keys[ancestor].columns), *by], of_ancestor
+    line = [key, *config.ancestors(key)]
+    for child in reversed(line[: line.index(ancestor)]):
+        zeros = (f"0e0 as {name}" for name in names_of(config))
+        rows = _as_parent(rows, shared, config, config.ancestors(child)[0]).selectExpr("*", *zeros)
+        hints = (f"{hint} as {n}" for n, hint in _sibling_hints(config, child, from_model).items())
+        rows = rows.selectExpr(*shared, *names_of(config), *hints)
+    return rows
+
+
+def _as_parent(rows: DataFrame, shared: list[str], config: Config, key: str) -> DataFrame:
+    names = evidence_columns(config, key)
+    return rows.selectExpr(*shared, *(f"{name} as {_PARENT}{name}" for name in names))
 
 
 def _siblings(column: str, half_life: str) -> str:
     return f"_siblings{decayed(column, half_life)}"
 
 
-def _sibling_hints(config: Config, from_model: ModelNumber) -> dict[str, str]:
+def _sibling_hints(config: Config, key: str, from_model: ModelNumber) -> dict[str, str]:
     """From the parent's sums less the key's own, which the score already counts."""
 
     def others(column: str, half_life: str) -> str:
@@ -84,17 +126,27 @@ def _sibling_hints(config: Config, from_model: ModelNumber) -> dict[str, str]:
         # A parent that has expired and come back may hold less than its child.
         return f"if({_PARENT}{c.SHOWN} >= {c.SHOWN}, {_PARENT}{name} - {name}, 0e0)"
 
-    def placement(half_life: str) -> str:
-        return (
-            f"{others(c.PLACED, half_life)} / ({others(WEIGHT, half_life)} + {_SIBLING_SMOOTHING})"
-        )
+    def inherited(column: str, half_life: str) -> str:
+        return _PARENT + _siblings(column, half_life) if config.ancestors(key)[1:] else "0e0"
 
     def log_ratio(action: str, half_life: str) -> str:
-        k = from_model(lambda model: _SIBLING_SMOOTHING * model.dispersion[action])
-        actual, expected = (others(name(action), half_life) for name in (c.actual, c.expected))
-        return f"ln(({actual} + {k}) / ({expected} + {k}))"
+        k = from_model(lambda model: _SIBLING_SMOOTHING * model.occurrence(action))
+        column, worth = how_often(config, action, from_model)
+        actual = f"{others(column, half_life)} * {worth} + {k}"
+        prior = f"{k} / exp({inherited(c.actual(action), half_life)})"
+        return f"ln(({actual}) / ({others(c.expected(action), half_life)} + {prior}))"
 
-    return {_siblings(c.PLACED, h): placement(h) for h in config.half_lives} | {
-        _siblings(c.actual(action), h): log_ratio(action, h)
-        for action, h in product(config.actions, config.half_lives)
-    }
+    hints = {}
+    for h in config.half_lives:
+        shown = f"{others(WEIGHT, h)} + {_SIBLING_SMOOTHING}"
+        hints[_siblings(c.PLACED, h)] = f"{others(c.PLACED, h)} / ({shown})"
+        hints |= {_siblings(c.actual(action), h): log_ratio(action, h) for action in config.actions}
+    for action, h in product(config.ordered, config.half_lives):
+        orders, bounded = others(c.orders(action), h), others(c.bounded(action), h)
+        size = log_size(bounded, orders, how_often(config, action, from_model)[1])
+        known = f"({orders} / ({orders} + {_SIZE_SMOOTHING}))"
+        hints[_siblings(c.orders(action), h)] = known
+        hints[_siblings(c.bounded(action), h)] = (
+            f"{known} * {size} + (1 - {known}) * {inherited(c.bounded(action), h)}"
+        )
+    return hints

@@ -11,13 +11,17 @@ from pyspark.sql import DataFrame
 from coec_spark import columns as c
 from coec_spark import sql
 from coec_spark.config import Config
+from coec_spark.curve.counts import Floats
 from coec_spark.curve.model import Model, Prior, prior_name
+from coec_spark.curve.orders import fit_size_prior
 from coec_spark.curve.prior import fit_gamma, fit_strength
-from coec_spark.features.evidence import hints_of
-from coec_spark.features.score import effective_scale
+from coec_spark.features.evidence import hints_of, how_often, log_size, single_model, size_hints_of
+from coec_spark.features.posterior import effective_scale
 from coec_spark.features.sums import WEIGHT, decay_rate, decayed
 
 PRIOR_SAMPLE = 30_000  # keys
+_HINTS = ("placement", "siblings' ratio", "siblings' placement")
+_FADED = 0.01  # orders
 
 
 def keys_without_priors(config: Config, model: Model) -> list[str]:
@@ -35,7 +39,13 @@ def faded(model: Model, days: int) -> Model:
 
     def fade(name: str, prior: Prior) -> Prior:
         left = math.exp(-decay_rate(name.rpartition("_")[2]) * days)
-        return replace(prior, weights=tuple(weight * left for weight in prior.weights))
+        size = replace(
+            prior.size,
+            weights=tuple(weight * left for weight in prior.size.weights),
+            between=prior.size.between * left,
+            unknown=prior.size.unknown * left,
+        )
+        return replace(prior, weights=tuple(weight * left for weight in prior.weights), size=size)
 
     priors = {key: {n: fade(n, p) for n, p in each.items()} for key, each in model.priors.items()}
     return replace(model, priors=priors)
@@ -48,37 +58,59 @@ def prior_sample(sums: DataFrame, rows: int, config: Config, key: str) -> DataFr
 
 def learn_priors(evidence: DataFrame, config: Config, key: str, model: Model) -> dict[str, Prior]:
     """`evidence` is that of a `prior_sample`."""
-    pairs = list(product(config.actions, config.half_lives))
-    columns_by_prior = {
-        (action, h): [
-            decayed(c.actual(action), h),
-            decayed(c.expected(action), h),
-            decayed(WEIGHT, h),
-            effective_scale(h),
-            *hints_of(config, key, action, h),
-        ]
-        for action, h in pairs
-    }
-    distinct = list(
-        dict.fromkeys(column for columns in columns_by_prior.values() for column in columns)
-    )
+    cases = list(product(config.actions, config.half_lives))
+    inputs = {case: _inputs(config, key, *case, model) for case in cases}
+    distinct = list(dict.fromkeys(value for each in inputs.values() for value in each.values()))
     sample = evidence.where(f"{c.SHOWN} > 0")
     table = sample.selectExpr(*(f"{e} as _{n}" for n, e in enumerate(distinct))).toPandas()
     table.columns = pd.Index(distinct)
-    priors = {}
-    for (action, half_life), columns in columns_by_prior.items():
-        actual, expected, shown, scale, *hints = table[columns].to_numpy(np.float64).T
-        noise = model.dispersion[action]
-        counts, typical = actual * scale / noise, float(scale.mean()) if len(scale) else 1.0
-        design = np.column_stack([np.ones(len(scale)), *hints])
-        shape, weights = fit_gamma(counts, expected * scale / noise, design)
-        priors[f"{action}_{half_life}"] = Prior(
-            smoothing=fit_strength(counts, expected * scale / noise) * noise / typical,
-            rate_smoothing=fit_strength(counts, shown * model.mean_rate[action] * scale / noise)
-            * noise
-            / typical,
-            shape=shape,
-            weights=tuple(weights.tolist()),
-            scale=typical,
+    return {
+        f"{action}_{half_life}": _fit(
+            {name: table[value].to_numpy(np.float64) for name, value in each.items()}, model, action
         )
-    return priors
+        for (action, half_life), each in inputs.items()
+    }
+
+
+def _inputs(config: Config, key: str, action: str, half_life: str, model: Model) -> dict[str, str]:
+    """SQL on the evidence for what one prior is fitted to."""
+    column, worth = how_often(config, action, single_model(model))
+    hints = hints_of(config, key, action, half_life)
+    inputs = {
+        "actual": decayed(c.actual(action), half_life),
+        "often": f"{decayed(column, half_life)} * {worth}",
+        "expected": decayed(c.expected(action), half_life),
+        "shown": decayed(WEIGHT, half_life),
+        "scale": effective_scale(half_life),
+        **dict(zip(_HINTS, hints, strict=True)),
+    }
+    if action not in config.ordered:
+        return inputs
+    bounded, orders = decayed(c.bounded(action), half_life), decayed(column, half_life)
+    known, siblings = size_hints_of(config, key, action, half_life)
+    size = log_size(bounded, orders, worth)
+    return inputs | {"actual": bounded, "size": size, "known": known, "siblings' size": siblings}
+
+
+def _fit(keys: dict[str, Floats], model: Model, action: str) -> Prior:
+    scale, noise = keys["scale"], model.dispersion[action]
+    typical = float(scale.mean()) if len(scale) else 1.0
+
+    def smoothing(expected: Floats) -> float:
+        strength = fit_strength(keys["actual"] * scale / noise, expected * scale / noise)
+        return strength * noise / typical
+
+    precision = scale / model.occurrence(action)
+    counts, design = keys["often"] * precision, [np.ones(len(scale)), *(keys[h] for h in _HINTS)]
+    shape, weights = fit_gamma(counts, keys["expected"] * precision, np.column_stack(design))
+    prior = Prior(
+        smoothing=smoothing(keys["expected"]),
+        rate_smoothing=smoothing(keys["shown"] * model.mean_rate[action]),
+        shape=shape,
+        weights=tuple(weights.tolist()),
+        scale=typical,
+    )
+    if "size" not in keys:
+        return prior
+    sizes = (keys["size"], counts, keys["known"], keys["siblings' size"])
+    return replace(prior, size=fit_size_prior(*(each[counts > _FADED] for each in sizes)))

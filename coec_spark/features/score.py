@@ -11,26 +11,30 @@ from coec_spark import sql
 from coec_spark.config import Config
 from coec_spark.curve import interval
 from coec_spark.curve.model import Model, Prior
-from coec_spark.features.evidence import ModelNumber, evidence_columns, hints_of, single_model
-from coec_spark.features.sums import WEIGHT, WEIGHT_SQUARED, decayed
+from coec_spark.features.evidence import (
+    ModelNumber,
+    evidence_columns,
+    evidence_of_unseen,
+    single_model,
+)
+from coec_spark.features.posterior import Posterior
+from coec_spark.features.sums import WEIGHT, decayed
 from coec_spark.frames import parallel_map
-
-# Decayed counts overstate the noise, so they are scaled up to the effective count; but only so
-# far, or a key not shown for months would never return to its prior.
-_MAX_SCALE = 4
 
 
 def score(
     evidence: DataFrame, config: Config, key: str, from_model: ModelNumber, keep: Sequence[str]
 ) -> DataFrame:
     """`keep` is SQL for the columns to put before the features."""
-    steps: dict[str, str] = {}
+    cases = product(config.actions, config.half_lives)
+    posteriors = [Posterior(config, key, *case, from_model) for case in cases]
+    for steps in zip(*(each.steps for each in posteriors if config.scores), strict=True):
+        added = (f"{value} as {name}" for step in steps for name, value in step.items())
+        evidence = evidence.selectExpr("*", *added)
     features = {c.impressions(h): decayed(WEIGHT, h) for h in config.half_lives}
-    for action, half_life in product(config.actions, config.half_lives):
-        stats = _stats(config, key, action, half_life, from_model, steps)
-        features |= {c.feature(action, s, half_life): stats[s] for s in config.features.stats}
-    stepped = evidence.selectExpr("*", *(f"{step} as {name}" for name, step in steps.items()))
-    return stepped.selectExpr(
+    for each in posteriors:
+        features |= {c.feature(each.action, s, each.half_life): v for s, v in _stats(each).items()}
+    return evidence.selectExpr(
         *keep, *(f"{features[name]} as {name}" for name in c.features(config))
     )
 
@@ -43,8 +47,19 @@ def publishable(evidence: DataFrame, config: Config, key: str) -> DataFrame:
 
 
 def feature_table(evidence: DataFrame, config: Config, key: str, model: Model) -> DataFrame:
-    labels = [f"{c.key(label)} as {sql.name(label)}" for label in config.keys[key].columns]
-    return score(publishable(evidence, config, key), config, key, single_model(model), labels)
+    rows = publishable(evidence, config, key)
+    return score(rows, config, key, single_model(model), _labels(config, key))
+
+
+def fallback_table(
+    of_ancestor: DataFrame, config: Config, key: str, ancestor: str, model: Model
+) -> DataFrame:
+    """For each published value of the ancestor, the features of a key with no row."""
+    rows, from_model = publishable(of_ancestor, config, ancestor), single_model(model)
+    unseen = evidence_of_unseen(rows, config, key, ancestor, from_model)
+    scored = score(unseen, config, key, from_model, _labels(config, ancestor))
+    values = (f"{default_value(name, config)} as {name}" for name in c.features(config))
+    return scored.selectExpr(*map(sql.name, config.keys[ancestor].columns), *values)
 
 
 def default_value(feature: str, config: Config) -> str:
@@ -68,50 +83,25 @@ def defaults(spark: SparkSession, config: Config, model: Model) -> pd.DataFrame:
     return pd.concat(parallel_map(of, config.keys), ignore_index=True)
 
 
-def effective_scale(half_life: str) -> str:
-    weight, squared = decayed(WEIGHT, half_life), decayed(WEIGHT_SQUARED, half_life)
-    return f"if({squared} > 0, least({weight} / {squared}, {_MAX_SCALE}e0), 1e0)"
+def _labels(config: Config, key: str) -> list[str]:
+    return [f"{c.key(label)} as {sql.name(label)}" for label in config.keys[key].columns]
 
 
-def _stats(
-    config: Config,
-    key: str,
-    action: str,
-    half_life: str,
-    from_model: ModelNumber,
-    steps: dict[str, str],
-) -> dict[str, str]:
-    """SQL for each stat. What several of them share is added to `steps`."""
+def _stats(of: Posterior) -> dict[str, str]:
+    """SQL for each stat, on the evidence with the posterior's steps."""
+    action, half_life, fixed = of.action, of.half_life, of.config.smoothing(of.action)
     actual, expected = decayed(c.actual(action), half_life), decayed(c.expected(action), half_life)
-    fixed = config.smoothing(action)
 
     def prior(model: Model) -> Prior:
-        return model.prior(config, key, action, half_life)
-
-    def weight(index: int) -> str:
-        return from_model(lambda model: prior(model).weights[index])
+        return model.prior(of.config, of.key, action, half_life)
 
     def pseudo_impressions(model: Model) -> float:
         k = prior(model).rate_smoothing if fixed is None else fixed
         return k / (model.mean_rate[action] or 1)
 
-    k = from_model(lambda model: prior(model).smoothing if fixed is None else fixed)
-    mean_rate, pseudo = (
-        from_model(lambda model: model.mean_rate[action]),
-        from_model(pseudo_impressions),
-    )
-    shape, mean = f"_shape_{action}_{half_life}", f"_mean_{action}_{half_life}"
-    if config.scores:
-        hints = ["1e0", *hints_of(config, key, action, half_life)]
-        terms = (f"{weight(index)} * {hint}" for index, hint in enumerate(hints))
-        strength = from_model(lambda model: prior(model).shape)
-        precision = (
-            f"{effective_scale(half_life)} / {from_model(lambda model: model.dispersion[action])}"
-        )
-        steps[shape] = f"({strength} + {actual} * {precision})"
-        steps[mean] = (
-            f"{steps[shape]} / ({strength} / exp({' + '.join(terms)}) + {expected} * {precision})"
-        )
+    k = of.from_model(lambda model: prior(model).smoothing if fixed is None else fixed)
+    mean_rate = of.from_model(lambda model: model.mean_rate[action])
+    pseudo, mean, shape = of.from_model(pseudo_impressions), of.name("mean"), of.name("shape")
     return {
         "actual": actual,
         "expected": expected,

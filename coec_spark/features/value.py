@@ -16,8 +16,7 @@ _CELL_AND_MODEL = "_cell_and_model"
 
 def model_index(models: Sequence[Model], day: str) -> str:
     """SQL for the index of the model in force on a day: the newest not later, else the first."""
-    later = [(f"{day} >= {model.day}", str(index)) for index, model in enumerate(models)]
-    return sql.case(reversed(later[1:]), "0")
+    return _by_model(models, day, list(map(str, range(len(models)))))
 
 
 def in_force(models: Sequence[Model], since: int | None, until: int) -> Sequence[Model]:
@@ -53,5 +52,22 @@ def value(
         # Null in a tile that is older than the action: nothing is known, so nothing is expected.
         values[expected] = f"if({actual} is null, 0e0, {expected} * {exposure})"
         values[actual] = f"coalesce({actual}, 0e0)"
+    for name in config.ordered:
+        by_model = [_orders_and_bounded(model, name, config) for model in models]
+        for column, each in zip((c.orders, c.bounded), zip(*by_model, strict=True), strict=True):
+            values[column(name)] = f"coalesce({_by_model(models, c.DAY, each)}, 0e0)"
     joined = facts.join(table, F.expr(f"({own}) = {_CELL_AND_MODEL}"))
     return joined.selectExpr(*(f"{value} as {name}" for name, value in values.items()))
+
+
+def _by_model(models: Sequence[Model], day: str, values: Sequence[str]) -> str:
+    later = [(f"{day} >= {model.day}", value) for model, value in zip(models, values, strict=True)]
+    return sql.case(reversed(later[1:]), values[0])
+
+
+def _orders_and_bounded(model: Model, action: str, config: Config) -> tuple[str, str]:
+    amount, count = c.actual(action), c.order_count(action, config)
+    if not (orders := model.orders.get(action)):  # to such a model, all orders are of one size
+        return f"{amount} / {sql.real(model.occurrence(action))}", amount
+    is_usual = f"{amount} < {count} * {sql.real(orders.limit)}"
+    return count, f"if({is_usual}, {amount}, {count} * {sql.real(orders.stand_in)})"

@@ -14,11 +14,13 @@ from coec_spark.errors import DataError
 from coec_spark.facts.clean import Logs
 from coec_spark.facts.facts import Facts
 from coec_spark.features.keys import rows_of_key
+from coec_spark.features.score import default_value
 from coec_spark.features.sums import Sum, contributions, outcome_sums, ripeness_of
 from coec_spark.features.value import value
 from coec_spark.frames import total
 from coec_spark.pipeline.combine import combine
 from coec_spark.pipeline.fit import fit_curve
+from coec_spark.pipeline.lookup import served
 from coec_spark.pipeline.snapshot import snapshot_of
 from coec_spark.pipeline.stages import Stages
 from coec_spark.pipeline.whole_log import check_whole_log
@@ -30,10 +32,10 @@ _SPLIT = "_split_day"
 
 def evaluate(logs: Logs, config: Config) -> tuple[pd.DataFrame, list[str]]:
     """The loss and calibration of each key, action, half-life and method; and warnings."""
-    stage = Stages()
+    stage, ours = Stages(), config.replace(features={"stats": ["score"]})
     with stage("Checking the log"):
         dated = logs if config.timed else _split(logs)
-        log, facts = check_whole_log(dated, config, None, untimed_day=_SPLIT)
+        log, facts = check_whole_log(dated, ours, None, untimed_day=_SPLIT)
         days = sorted(log.totals)
         if len(days) < 2:
             raise DataError(
@@ -47,8 +49,7 @@ def evaluate(logs: Logs, config: Config) -> tuple[pd.DataFrame, list[str]]:
     with stage("Scoring the baselines"):
         rows = _losses(replace(facts, config=textbook), cut, log.as_of, ["position", "ctr", "coec"])
     with stage("Scoring the model"):
-        ours = config.replace(features={"stats": ["score"]})
-        rows += _losses(replace(facts, config=ours), cut, log.as_of, ["score"])
+        rows += _losses(facts, cut, log.as_of, ["score"])
     table = pd.DataFrame(
         rows, columns=["key", "action", "half_life", "method", "loss", "calibration"]
     )
@@ -68,7 +69,7 @@ def _losses(facts: Facts, cut: int, as_of: int, methods: list[str]) -> list[tupl
     """Of the snapshot on `cut`, on the days from then until `as_of`."""
     config, curve = facts.config, fit_curve(facts, None, cut)
     snapshot = snapshot_of(combine(facts, [curve], cut).sums, config, curve, cut)
-    model, fallback = snapshot.model, snapshot.defaults.set_index(["key", "feature"])["value"]
+    model = snapshot.model
     sums = [Sum(c.SHOWN, c.SHOWN), *outcome_sums(config)]
     sums += [Sum(ripe_shown(a), c.exposed(a, config), ripens_with=a) for a in config.actions]
     valued = value(facts.rows.where(f"{c.DAY} >= {cut}"), facts.cells, [model], config)
@@ -76,14 +77,11 @@ def _losses(facts: Facts, cut: int, as_of: int, methods: list[str]) -> list[tupl
     later = contributions(valued, keep, sums, str(as_of), ripeness_of([model]))
     cases = list(product(config.actions, config.half_lives, methods))
     rows: list[tuple[object, ...]] = []
-    for key, section in config.keys.items():
-        own = c.keys(section.columns)
-        held_out = total(
-            rows_of_key(later, config, key, [c.CELL, c.DAY, *measures]),
-            [*own, c.CELL, c.DAY],
-            measures,
-        )
-        table = snapshot.features[key].toDF(*own, *c.features(config))
+    for key in config.keys:
+        grain = c.keys(config.grain(key))
+        further = [name for name in c.keys(config.columns_of_line(key)) if name not in grain]
+        by = [*further, c.CELL, c.DAY]
+        held_out = total(rows_of_key(later, config, key, by + measures), grain + by, measures)
         totals = []
         for action, half_life, method in cases:
             predicted = c.expected(action)
@@ -91,13 +89,13 @@ def _losses(facts: Facts, cut: int, as_of: int, methods: list[str]) -> list[tupl
                 feature = c.feature(action, stat, half_life)
                 if stat == "rate":
                     predicted = ripe_shown(action)
-                predicted += f" * coalesce({feature}, {sql.real(fallback[key, feature])})"
+                predicted += f" * {default_value(feature, config)}"
             loss = _loss(
                 config.actions[action].kind, c.actual(action), predicted, model.mean_rate[action]
             )
             totals.append(sql.ratio(f"sum({loss})", f"sum({c.SHOWN})"))
             totals.append(sql.ratio(f"sum({c.actual(action)})", f"sum({predicted})"))
-        joined = held_out.where(f"{c.SHOWN} > 0").join(table, own, "left")
+        joined = served(held_out.where(f"{c.SHOWN} > 0"), snapshot, config, key)
         found = joined.selectExpr(*(f"{t} as _{n}" for n, t in enumerate(totals))).collect()[0]
         rows += [(key, *case, *found[2 * n : 2 * n + 2]) for n, case in enumerate(cases)]
     return rows

@@ -95,11 +95,15 @@ def fit_curve(facts: Facts, since: int | None, as_of: int) -> Model:
     def collect(rows: DataFrame, *by: str) -> pd.DataFrame:
         return _collect(rows.where(f"{c.DAY} >= {since or 0}"), by, ripe, as_of, config)
 
-    totals = collect(facts.by_cell)
+    totals = collect(facts.by_cell, *c.octaves(config))
     if needs_sample(config):
-        sample = collect(_sample(facts, entries[c.SHOWN].sum()), UNIT, c.DAY)
+        has_score = config.impressions.ranker_score and config.curve.method == "debiased"
+        by = [UNIT, c.DAY, *([c.RANKER_SCORE] if has_score else [])]
+        sample = collect(_sample(facts, entries[c.SHOWN].sum()), *by)
     else:
         sample = totals.head(0).assign(**{UNIT: 0, c.DAY: 0})
+    totals = totals[totals[c.CELL].isin(totals.loc[totals[c.SHOWN] > 0, c.CELL])]
+    sample = sample[sample[c.SHOWN] > 0]
     # Cell ids that differ only in spelling become one row of the curve.
     cells = facts.cells.loc[totals[c.CELL].unique()]
     distinct = cells.groupby(list(cells.columns))
@@ -120,17 +124,20 @@ def _collect(
     """By `by`, CELL and RANDOMIZED: impressions, and each action's ripe impressions and total."""
     groups = [*by, c.CELL, c.RANDOMIZED]
     sums = [Sum(name, name) for name in (c.SHOWN, *map(c.actual, ripe))]
+    sums += [Sum(name, name) for name in map(c.orders, config.ordered)]
     events = [name for name, action in config.actions.items() if action.source]
     sums += [Sum(ripe_shown(name), c.exposed(name, config), ripens_with=name) for name in events]
     added = contributions(rows, groups, sums, str(as_of), {as_of: ripe})
     table = total(added, groups, (each.name for each in sums)).toPandas()
     never_late = {ripe_shown(action): table[c.SHOWN] for action in ripe if action not in events}
-    return table.assign(**never_late)[table[c.SHOWN] > 0]
+    return table.assign(**never_late)
 
 
 def _sample(facts: Facts, impressions: float) -> DataFrame:
     """Whole units, chosen by their values, so that no partitioning changes the sample."""
-    unit = c.keys(facts.config.unit)
+    config = facts.config
+    unit = c.keys(config.unit)
     chosen = sql.sampled(unit, SAMPLE_IMPRESSIONS / impressions)
     rows = facts.rows.where(f"{chosen} and {sql.all_present(unit)}")
-    return rows.selectExpr("*", f"{sql.hash_as_text(unit)} as {UNIT}")
+    orders = (f"{c.order_count(name, config)} as {c.orders(name)}" for name in config.ordered)
+    return rows.selectExpr("*", f"{sql.hash_as_text(unit)} as {UNIT}", *orders)

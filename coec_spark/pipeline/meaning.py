@@ -8,6 +8,7 @@ from coec_spark.errors import ConfigError
 
 _READING = {"path", "table", "format", "options", "encoding", "decimal", "time_format", "partition"}
 _READING |= {"optional", "arrival"}
+_REDEFINABLE = {"user", "ranker_score"}  # see `columns.definitions`
 
 Meaning = dict[str, Any]  # by dotted name
 
@@ -15,7 +16,8 @@ Meaning = dict[str, Any]  # by dotted name
 def meaning_of(config: Config) -> Meaning:
     meaning: Meaning = {"timezone": config.timezone}
     for where, source in config.sources.items():
-        meaning[where] = source.model_dump(exclude={*_READING, "columns"}, exclude_defaults=True)
+        apart = {*_READING, *_REDEFINABLE, "columns"}
+        meaning[where] = source.model_dump(exclude=apart, exclude_defaults=True)
         meaning |= {f"{where}.columns.{name}": value for name, value in source.columns.items()}
     for setting in ("context", "method", "max_position", "user"):
         meaning[f"curve.{setting}"] = getattr(config.curve, setting)

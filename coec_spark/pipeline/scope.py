@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
 
+from coec_spark import columns as c
 from coec_spark.config import Config
 from coec_spark.days import describe_days, refuse_future, to_date, today
 from coec_spark.errors import ConfigError
@@ -12,6 +13,11 @@ from coec_spark.pipeline.meaning import added_settings
 from coec_spark.pipeline.state import State
 
 WATCHED_DAYS = 7  # settled days that are still read, only to report their changes
+_DEFINED_BY = {
+    c.RANDOMIZED: "curve.randomized",
+    c.RANKER_SCORE: "impressions.ranker_score",
+    c.COUNTED: "quality.max_per_user",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,8 +43,7 @@ class Scope:
         reach = max(config.longest_delay, any(source.id for source in config.sources.values()))
         near = {day + step for day in repairs for step in range(-reach, reach + 1)}
         additions = added_settings(state.meaning, config)
-        if state.randomized != config.curve.randomized:
-            additions.append("curve.randomized")
+        additions += sorted(_DEFINED_BY[column] for column in state.redefined(config))
         refits = [] if is_first else refit_days(config, state.models[0].day, state.day, as_of)
 
         has_new_action = any(setting.startswith("actions.") for setting in additions)

@@ -15,7 +15,7 @@ from coec_spark.engine.materialize import materialize
 from coec_spark.facts.facts import Facts
 from coec_spark.features.evidence import evidence, single_model
 from coec_spark.features.priors import keys_without_priors, learn_priors, prior_sample
-from coec_spark.features.score import defaults, feature_table
+from coec_spark.features.score import defaults, fallback_table, feature_table
 from coec_spark.features.value import in_force
 from coec_spark.frames import in_parallel, parallel_map
 from coec_spark.pipeline.combine import combine, newest_until
@@ -29,6 +29,7 @@ _MAX_BROADCAST_PARENT = 300_000  # rows of sums
 class Snapshot:
     as_of: date
     features: dict[str, DataFrame]  # each key's FEATURES
+    fallback: dict[str, DataFrame]  # by the names of `Config.fallbacks`
     defaults: pd.DataFrame  # key, feature, value
     model: Model  # the one that scored them
 
@@ -59,17 +60,29 @@ class KeySums:
 
         def learn(key: str) -> tuple[str, dict[str, Prior]]:
             sample = prior_sample(self.sums[key], self.sizes[key], config, key)
-            found = evidence(self.sums | {key: sample}, config, key, single_model(model))
+            found = self._evidence(key, model, sample)
             return prior_name(config, key), learn_priors(found, config, key, model)
 
         return model.with_priors(dict(parallel_map(learn, keys_without_priors(config, model))))
 
     def features(self, key: str, model: Model) -> DataFrame:
-        sums, parent = self.sums, self.config.keys[key].parent
-        if parent in self.sizes and self.sizes[parent] <= _MAX_BROADCAST_PARENT:
-            sums = sums | {parent: sums[parent].hint("broadcast")}
-        found = evidence(sums, self.config, key, single_model(model))
-        return feature_table(found, self.config, key, model)
+        return feature_table(self._evidence(key, model), self.config, key, model)
+
+    def fallback(self, model: Model) -> dict[str, DataFrame]:
+        return {
+            name: fallback_table(self._evidence(ancestor, model), self.config, key, ancestor, model)
+            for key in self.config.keys
+            for name, ancestor in self.config.fallbacks(key).items()
+        }
+
+    def _evidence(self, key: str, model: Model, sums: DataFrame | None = None) -> DataFrame:
+        of_parent = None
+        for parent in self.config.ancestors(key)[:1]:
+            of_parent = self._evidence(parent, model)
+            if self.sizes[parent] <= _MAX_BROADCAST_PARENT:
+                of_parent = of_parent.hint("broadcast")
+        own = self.sums[key] if sums is None else sums
+        return evidence(own, of_parent, self.config, key, single_model(model))
 
 
 def snapshot_of(
@@ -77,11 +90,14 @@ def snapshot_of(
 ) -> Snapshot:
     key_sums, spark = KeySums.of(sums, config, model), next(iter(sums.values())).sparkSession
     model = key_sums.with_priors(model)
-    features, unseen = in_parallel(
+    features, fallback, unseen = in_parallel(
         lambda: {key: key_sums.features(key, model) for key in config.keys},
+        lambda: key_sums.fallback(model),
         lambda: defaults(spark, config, model),
     )
-    return Snapshot(as_of=to_date(as_of), features=features, defaults=unseen, model=model)
+    return Snapshot(
+        as_of=to_date(as_of), features=features, fallback=fallback, defaults=unseen, model=model
+    )
 
 
 def replay(

@@ -59,7 +59,7 @@ class State:
     broken: dict[int, list[str]] = field(default_factory=dict)  # with what had moved
     warnings: tuple[str, ...] = ()  # those that stood, and so are not new next time
     location_hashes: tuple[int, ...] = ()  # of the impressions
-    randomized: str | None = None  # the SQL with which the tiles were counted
+    definitions: dict[str, str | None]  # of the columns that the tiles were counted with
     meaning: dict[str, Any]
     cached_ledger: CachedLedger | None = None
 
@@ -71,7 +71,7 @@ class State:
             checkpoints=(Checkpoint(first_tile, first_tile),),
             skipped=frozenset(config.skip_days),
             location_hashes=config.impressions.location_hashes,
-            randomized=config.curve.randomized,
+            definitions=c.definitions(config),
             meaning=meaning_of(config),
         )
 
@@ -90,10 +90,15 @@ class State:
         users = [self.users] if self.users else []
         return [*sums, *(tile.table for tile in self.tiles.values()), *users]
 
+    def redefined(self, config: Config) -> set[str]:
+        return {n for n, setting in c.definitions(config).items() if self.definitions[n] != setting}
+
     def restricted_to(self, config: Config) -> Self:
         """Without what the config no longer has, which could come back with another meaning."""
         facts, sums = set(c.facts(config)), {c.LAST_SHOWN, *names_of(config)}
-        redefined = {c.RANDOMIZED} if self.randomized != config.curve.randomized else set()
+        redefined = self.redefined(config)
+        if c.COUNTED in redefined:
+            redefined |= set(c.shares(config))
 
         def tile(old: Tile) -> Tile:
             if set(old.table.types) == facts and not redefined:

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from coec_spark import columns as c
+from coec_spark import sql
 from coec_spark.curve.model import Model
 from coec_spark.days import describe_days, to_date
 from coec_spark.facts.facts import Facts
+from coec_spark.facts.user_cap import share_counted
 from coec_spark.features.sums import contributions, outcome_sums, ripeness_of
 from coec_spark.features.value import in_force, value
 from coec_spark.frames import total
@@ -45,12 +47,18 @@ def of_run(
         return {n: sum(day[action][n] for day in outcomes.values()) for n in ("actual", "expected")}
 
     null_keys = facts.null_keys(log.as_of).reindex(list(counted)).sum()
-    return of_fit(log, model) | {
-        "actions": {action: of_all_days(action) for action in log.config.actions},
-        "keys": {key: {"null_key_impressions": round(count)} for key, count in null_keys.items()},
-        "days": {str(to_date(day)): found for day, found in outcomes.items()},
-        "counted_days": dates(counted),
-    }
+    return (
+        of_fit(log, model)
+        | _discounts(facts, counted, log.as_of)
+        | {
+            "actions": {action: of_all_days(action) for action in log.config.actions},
+            "keys": {
+                key: {"null_key_impressions": round(count)} for key, count in null_keys.items()
+            },
+            "days": {str(to_date(day)): found for day, found in outcomes.items()},
+            "counted_days": dates(counted),
+        }
+    )
 
 
 def of_fit(log: CheckedLog, model: Model) -> Summary:
@@ -69,7 +77,15 @@ def of_fit(log: CheckedLog, model: Model) -> Summary:
             "from other positions, so it rests on the prior"
         )
     ripe = {action: shares for action, shares in model.ripe.items() if shares}
-    described = {"as_of": str(model.as_of), "method": model.method, "fit": fits, "ripe": ripe}
+    described = {
+        "as_of": str(model.as_of),
+        "method": model.method,
+        "verdict": model.verdict.name,
+        "reason": model.verdict.reason,
+        "remedy": model.verdict.remedy,
+        "fit": fits,
+        "ripe": ripe,
+    }
     return checked | {"model": described, "warnings": checked["warnings"] + warnings}
 
 
@@ -118,6 +134,19 @@ def with_notes(summary: Summary, before: State) -> Summary:
         if text in before.warnings or (before.models and text.startswith(_UNIDENTIFIED))
     ]
     return summary | {"warnings": [text for text in warnings if text not in notes], "notes": notes}
+
+
+def _discounts(facts: Facts, days: Collection[int], as_of: int) -> Summary:
+    """What `quality.max_per_user` took from the impressions and actions of some days."""
+    config = facts.config
+    if not config.caps_users:
+        return {}
+    measures = {"impressions": (c.SHOWN, c.COUNTED)}
+    measures |= {name: (c.actual(name), share_counted(name, config)) for name in config.actions}
+    rows = facts.by_cell.where(f"{c.KNOWN} < {as_of} and {sql.is_in(c.DAY, days)}")
+    taken = (f"coalesce(sum({n} / {share} - {n}), 0e0) as {n}" for n, share in measures.values())
+    found = rows.selectExpr(*taken).collect()[0]
+    return {"discounted": dict(zip(measures, found, strict=True))}
 
 
 def _drift(old: Model, new: Model, action: str) -> float:

@@ -92,9 +92,13 @@ class CountedDays:
         elif not any(tile.types == self._types for tile in tiles):  # the log says what they lack
             parts.append(("the log", no_rows(self.log.cleaned.facts.sparkSession, self._types)))
         rows = union_by_keys(parts, self.log.config)
-        if all(c.RANDOMIZED in tile.types for tile in tiles):
-            return rows
-        return rows.withColumn(c.RANDOMIZED, F.expr(f"coalesce({c.RANDOMIZED}, false)"))
+        unset = {c.RANDOMIZED: "false"} | dict.fromkeys(c.shares(self.log.config), "1e0")
+        filled = {
+            name: F.expr(f"coalesce({name}, {value})")
+            for name, value in unset.items()
+            if any(name not in tile.types for tile in tiles)
+        }
+        return rows.withColumns(filled) if filled else rows
 
     @cached_property
     def _types(self) -> dict[str, str]:

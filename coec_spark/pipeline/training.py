@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from coec_spark import columns as c
 from coec_spark.config import Config
@@ -14,20 +13,16 @@ from coec_spark.days import in_days, to_date, today
 from coec_spark.engine.materialize import materialize
 from coec_spark.errors import ConfigError, DataError
 from coec_spark.facts.clean import Logs
-from coec_spark.facts.keys import list_columns
 from coec_spark.facts.labelled import read_labelled
 from coec_spark.features.daily import MODEL, daily_evidence, model_of_row, with_model
-from coec_spark.features.evidence import evidence_columns
+from coec_spark.features.evidence import evidence_columns, evidence_of_unseen
 from coec_spark.features.score import default_value, publishable, score
+from coec_spark.features.serving import SEEN, first_found, served_columns, with_features
 from coec_spark.features.timeline import MAX_HALF_LIVES
 from coec_spark.features.value import value
-from coec_spark.frames import aggregate
 from coec_spark.pipeline.fit import daily_models
 from coec_spark.pipeline.stages import Stages
 from coec_spark.pipeline.whole_log import check_whole_log
-
-_SEEN, _ASKED = "_seen", "_asked"
-_JOINS_IN_A_PLAN = 12  # a plan's depth is limited
 
 
 @dataclass(frozen=True)
@@ -43,7 +38,7 @@ def training_set(
         raise ConfigError("impressions.timestamp: a training set needs the time of each impression")
     stage, tomorrow = Stages(), today(config.timezone) + 1
     with stage("Checking the rows"):
-        labelled = read_labelled(logs, config, rows, timestamp, lag)
+        labelled = read_labelled(lambda: logs, config, rows, timestamp, lag)
         if not labelled.days:
             raise DataError("rows: there are none with a time")
     with stage("Checking the log"):
@@ -57,62 +52,42 @@ def training_set(
     with stage("Fitting the models"):
         models = daily_models(facts, first, end)
     valued = value(facts.rows.where(f"{c.DAY} < {end}"), facts.cells, models, config)
-    joined = keyed = labelled.typed_like(facts.rows)
-    count, rates = labelled.tally.summary()["read"], {}
-    for done, key in enumerate(config.keys):
+
+    def features_of(key: str, asked: DataFrame) -> DataFrame:
         with stage(f"Counting {key}"):
-            if done and not done % _JOINS_IN_A_PLAN:
-                joined = materialize(joined)
-            by = [*c.keys(config.keys[key].columns), c.AS_OF]
-            features, matched = _features(keyed.groupBy(by).count(), valued, config, key, models)
-            same = F.expr(" and ".join(f"{column} <=> {_ASKED}{column}" for column in by))
-            joined = joined.join(features, same, "left").drop(*(_ASKED + column for column in by))
-            rates[key] = matched / count
+            return materialize(_features(asked, valued, config, key, models))
+
+    keyed = labelled.typed_like(dict(facts.rows.dtypes))
+    joined, matched = with_features(keyed, config, features_of, [c.AS_OF])
+    counts = labelled.tally.summary()
     summary = log.summary() | {
-        "training_rows": count,
-        "rows_without_a_time": labelled.tally.summary()["rejected"],
-        "match_rate": rates,
+        "training_rows": counts["read"],
+        "rows_without_a_time": counts["rejected"],
+        "match_rate": {key: rows / counts["read"] for key, rows in matched.items()},
         "models": [str(model.as_of) for model in models],
         "timings": stage.seconds,
     }
-    added = [f"{key}_{feature}" for key in config.keys for feature in c.features(config)]
-    return TrainingSet(joined.selectExpr(*labelled.given, *added), summary)
+    return TrainingSet(joined.selectExpr(*labelled.given, *served_columns(config)), summary)
 
 
 def _features(
     asked: DataFrame, valued: DataFrame, config: Config, key: str, models: list[Model]
-) -> tuple[DataFrame, int]:
-    """The features of each distinct key and day, and how many rows found their key."""
-    labels = config.keys[key].columns
-    by = [*c.keys(labels), c.AS_OF]
-    as_asked = [_ASKED + column for column in by]
-    values = asked.selectExpr("*", *(f"{column} as {_ASKED}{column}" for column in by))
-    for column in (lists := list_columns(asked, labels)):
-        values = values.withColumn(
-            column, F.explode_outer(F.array_distinct(F.array_compact(column)))
-        )
-    values = materialize(values)
-    wanted = values.select(by).distinct() if lists else values.select(by)
-    known = publishable(daily_evidence(valued, wanted, config, key, models), config, key).drop(
-        MODEL
-    )
-    filled = (f"coalesce({name}, 0e0) as {name}" for name in evidence_columns(config, key))
-    found = values.join(known, by, "left").selectExpr(
-        *as_asked, c.AS_OF, "count", f"{c.SHOWN} is not null as {_SEEN}", *filled
-    )
-    found, models = materialize(found), [_before_any_data(models[0]), *models]
-    scored = score(with_model(found, models), config, key, model_of_row(models), [*as_asked, _SEEN])
-    features = {
-        f"{key}_{name}": f"if({_SEEN}, {name}, {default_value(name, config)})"
-        for name in c.features(config)
+) -> DataFrame:
+    """`asked` with SEEN, and the features on each row's AS_OF."""
+    tables = {
+        owner: publishable(rows, config, owner)
+        for owner, rows in daily_evidence(valued, asked, config, key, models).items()
     }
-    seen = found.where(_SEEN).select(*as_asked, "count")
-    if lists:
-        means = (f"avg({feature}) as {name}" for name, feature in features.items())
-        table, seen = aggregate(scored, as_asked, means), seen.distinct()
-    else:
-        table = scored.selectExpr(*as_asked, *(f"{f} as {name}" for name, f in features.items()))
-    return table, seen.selectExpr("sum(count)").collect()[0][0] or 0
+    for ancestor in config.ancestors(key):
+        tables[ancestor] = evidence_of_unseen(
+            tables[ancestor], config, key, ancestor, model_of_row(models), [c.AS_OF, MODEL]
+        )
+    zeros = dict.fromkeys(evidence_columns(config, key), "0e0")
+    found, kept = first_found(asked, tables, zeros, config, [c.AS_OF]), [*asked.columns, SEEN]
+    models = [_before_any_data(models[0]), *models]
+    scored = score(with_model(found, models), config, key, model_of_row(models), kept)
+    features = (f"if({SEEN}, {n}, {default_value(n, config)}) as {n}" for n in c.features(config))
+    return scored.selectExpr(*kept, *features)
 
 
 def _before_any_data(model: Model) -> Model:

@@ -10,7 +10,7 @@ from coec_spark.config import Config
 from coec_spark.days import refuse_future, today
 from coec_spark.engine.materialize import materialize
 from coec_spark.facts import reasons
-from coec_spark.facts.clean import Logs, clean
+from coec_spark.facts.clean import Cleaned, Logs, clean
 from coec_spark.facts.facts import Facts
 from coec_spark.facts.ledger import end_of_traffic
 from coec_spark.features.activity import activity_levels, user_history, with_activity
@@ -38,14 +38,11 @@ def check_whole_log(
         as_of = as_of or now
 
     def read(config: Config, as_of: int | None) -> tuple[CheckedLog, Facts]:
-        cleaned = clean(logs, config, None, untimed_day or str((as_of or now) - 1), read_once)
+        day = untimed_day or str((as_of or now) - 1)
+        cleaned = clean(logs, config, None, day, read_once=read_once)
         if first_update is not None and config.has_arrival:
             cleaned = replace(cleaned, facts=_in_time(cleaned.facts, first_update, config))
-        rows, users = cleaned.facts.drop(c.PARTITION), None
-        if config.curve.user:
-            users = materialize(user_history(rows.where(f"{c.REASON} is null"), config))
-            rows = with_activity(rows, materialize(activity_levels(rows, users, config)))
-        facts = Facts.of(rows, config, cleaned.context_types)
+        facts, users = facts_and_users(cleaned, config)
         as_of = as_of or end_of_traffic(facts.ledger.totals(None, now + 1)) or now + 1
         log = CheckedLog.of(cleaned, facts.ledger, None, as_of)
         return replace(log, users=users), facts
@@ -59,6 +56,15 @@ def check_whole_log(
     if not may_be_empty:
         log.refuse_empty(log.as_of)
     return log, facts
+
+
+def facts_and_users(cleaned: Cleaned, config: Config) -> tuple[Facts, DataFrame | None]:
+    """The facts of a whole log, and its user history if `curve.user` needs one."""
+    rows, users = cleaned.facts.drop(c.PARTITION), None
+    if config.curve.user:
+        users = materialize(user_history(rows.where(f"{c.REASON} is null"), config))
+        rows = with_activity(rows, materialize(activity_levels(rows, users, config)))
+    return Facts.of(rows, config, cleaned.context_types), users
 
 
 def _in_time(facts: DataFrame, first_update: int, config: Config) -> DataFrame:

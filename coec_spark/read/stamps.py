@@ -45,7 +45,7 @@ def stamps_of(spark: SparkSession, config: Config, since: int | None) -> dict[st
 def _rows_are_independent(config: Config) -> bool:
     """Whether a row's facts follow from that row alone, whatever other rows there are."""
     source = config.impressions
-    if source.id or source.options or config.events or config.lookups:
+    if source.id or source.options or config.events or config.lookups or config.caps_users:
         return False
     if source.partition_column.casefold() in map(str.casefold, source.columns):
         return False

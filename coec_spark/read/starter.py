@@ -33,6 +33,11 @@ _ROLES = {
         "(product|prop|doc|document|listing|ad|article|object)(_?id)?|sku|asin|url",
     ],
     "query": ["query", "(user|search)_(query|term)|keywords?|query_text", ".*destination_id"],
+    "user": ["(user|visitor|customer|account)_?id|user|user_pseudo_id"],
+    "ranker_score": [
+        "(ranker|ranking|rank|model|ltr|sort|final|search|relevance)_?score",
+        "_?score",
+    ],
     "randomized": ["(is_)?random(ized|ised|_bool)?"],
 }
 _CONTEXT = "device(_type|_category)?|page_?type|platform|layout|surface|tile_size"
@@ -100,6 +105,8 @@ def write_starter(spark: SparkSession, log: str, to: Path) -> list[str]:
         _optional(
             "count", next(iter(counts), None), "shown", "impressions in a pre-aggregated row"
         ),
+        _optional("ranker_score", role["ranker_score"], "score", "what the ranker sorted by"),
+        _optional("user", role["user"], "user_id", "bounds one user's pull on an item"),
         '# where = "not is_bot"  # SQL: the rows to keep',
         "",
         "[curve]",

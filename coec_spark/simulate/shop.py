@@ -35,6 +35,7 @@ class World:
     learns: bool = False  # the ranker sorts by half its belief plus log CTR so far
     stops_at_click: bool = False
     randomized: float = 0.0  # share of pages in random order
+    logs_score: bool = False  # the log has `ranker_score`, by which each page was sorted
 
 
 class Shop:
@@ -59,7 +60,7 @@ class Shop:
         self.curve = _curve(world.grid)
         self.query_names = [f"query {number}" for number in range(world.queries)]
         self.item_names = [f"item-{number:06}" for number in range(world.items)]
-        self.shown, self.clicked = np.zeros(pairs), np.zeros(pairs)
+        self.shown, self.examined, self.clicked = np.zeros((3, *pairs))
 
     def draw(self, pages: int | None = None) -> Arrays:
         """One day's impressions as numbers, page by page and slot by slot."""
@@ -69,8 +70,8 @@ class Shop:
         device = rng.choice(3, pages, p=(0.35, 0.5, 0.15))
         page_type = rng.choice(3, pages, p=(0.55, 0.3, 0.15))
         taste = rng.normal(0, world.taste, (pages, CANDIDATES))
-        order = self._belief_today()[query] + taste + rng.normal(0, world.page_noise, taste.shape)
-        randomized = rng.random(pages) < world.randomized
+        score = self._belief_today()[query] + taste + rng.normal(0, world.page_noise, taste.shape)
+        randomized, order = rng.random(pages) < world.randomized, score.copy()
         order[randomized] = rng.random((randomized.sum(), CANDIDATES))
         candidate = np.argsort(-order, axis=1)[:, :SLOTS]
         pair = (query[:, None], candidate)
@@ -81,6 +82,7 @@ class Shop:
         cart = click & (rng.random(click.shape) < 0.3)
         purchase = cart & (rng.random(click.shape) < 0.4)
         np.add.at(self.shown, pair, 1)
+        np.add.at(self.examined, pair, self.curve[device, page_type])
         np.add.at(self.clicked, pair, click)
         by_page = {
             "page": np.arange(pages),
@@ -94,6 +96,7 @@ class Shop:
             "candidate": candidate,
             "item": self.item[pair],
             "position": np.tile(np.arange(1, SLOTS + 1, dtype=np.int32), pages),
+            "ranker_score": np.take_along_axis(score, candidate, axis=1),
             "click": click.astype(np.int32),
             "cart": cart.astype(np.int32),
             "purchase": purchase.astype(np.int32),
@@ -123,6 +126,7 @@ class Shop:
                     name: drawn[name]
                     for name in ("position", "randomized", "click", "cart", "purchase", "revenue")
                 },
+                **({"ranker_score": drawn["ranker_score"]} if self.world.logs_score else {}),
             }
         )
 

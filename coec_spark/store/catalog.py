@@ -95,8 +95,8 @@ class Catalog:
         return None
 
     def _name(self, table: str) -> str | None:
-        listed = table in (CURVE, DEFAULTS) or table.startswith("features/")
-        return f"{self.database}.{table.replace('/', '_')}" if listed else None
+        listed = table in (CURVE, DEFAULTS) or table.startswith(("features/", "fallback/"))
+        return f"{self.database}.{table.replace('/', '_').replace('.', '__')}" if listed else None
 
     def _existing(self, table: str) -> str | None:
         name = self._name(table)

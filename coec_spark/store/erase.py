@@ -47,7 +47,7 @@ def erase(
         state = erase_from_state(state, config, new, publisher.storage)
     removed = {
         table: _stage_without(publisher, table, partial(_in_key, new, column))
-        for table in map(s.features, store.names("features"))
+        for table in store.tables_with_keys()
     } | {
         table: _stage_without(publisher, table, lambda _: _in_text("row", values))
         for table in (s.REJECTED, s.UNMATCHED)

@@ -1,7 +1,9 @@
 """Migrates state format 2: one running total, and each open day's share of it beside it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date
+from itertools import product
 from typing import Any
 
 import pyarrow as pa
@@ -9,11 +11,12 @@ import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
 
 from coec_spark import columns as c
+from coec_spark import sql
 from coec_spark.config import Config
 from coec_spark.curve.model import Model
 from coec_spark.errors import StateError
 from coec_spark.features.keys import Span, rows_of_key, union_by_keys
-from coec_spark.features.sums import carried_forward, names_of
+from coec_spark.features.sums import carried_forward, decayed, names_of
 from coec_spark.frames import aggregate
 from coec_spark.pipeline.combine import save
 from coec_spark.pipeline.guards import RESTORE_OR_REBUILD
@@ -44,7 +47,7 @@ def without_tables(stored: dict[str, Any], config: Config) -> State:
             day: {n: found[n] for n in found if n in counts} for day, found in totals.items()
         },
         rows=by_day(stored["rows"]),
-        randomized=config.curve.randomized,
+        definitions=c.definitions(config),
         meaning=meaning,
     )
 
@@ -76,12 +79,22 @@ def migrate(stored: dict[str, Any], run: str, config: Config, storage: FileStora
         )
         # The format does not say when a key was last shown, so none expires too soon.
         last_shown = f"{state.settled_before - 1} as {c.LAST_SHOWN}"
-        return aggregate(rows, grain, left).where(f"{c.SHOWN} > 0").selectExpr("*", last_shown)
+        settled = aggregate(rows, grain, left).where(f"{c.SHOWN} > 0")
+        return settled.selectExpr("*", last_shown, *_as_orders(names, state.models[-1], config))
 
     sums = {key: settled_sums(key) for key in config.keys if key in stored["sums"]}
     base = save(sums, Span(0, state.settled_before, state.day), storage, "migrated")
     users = storage.save("migrated-users", tables["users"]) if "users" in tables else None
     return replace(state, checkpoints=(base,), users=users)
+
+
+def _as_orders(sums: list[str], model: Model, config: Config) -> Iterator[str]:
+    """The format counts no orders. Its model took an amount for orders of one size."""
+    for action, half_life in product(config.ordered, config.half_lives):
+        if config.learns_priors and (amount := decayed(c.actual(action), half_life)) in sums:
+            yield f"{amount} as {decayed(c.bounded(action), half_life)}"
+            size = sql.real(model.occurrence(action))
+            yield f"{amount} / {size} as {decayed(c.orders(action), half_life)}"
 
 
 def _read(storage: FileStorage, folder: str, schema: str) -> DataFrame:

@@ -77,7 +77,10 @@ class Publisher:
     def stage_snapshot(self, tables: Snapshot) -> dict[str, int]:
         """Returns the number of rows of each key."""
         folders = {key: snapshot(s.features(key), tables.as_of) for key in tables.features}
-        self.stage_frames({folders[key]: rows for key, rows in tables.features.items()})
+        self.stage_frames(
+            {folders[key]: rows for key, rows in tables.features.items()}
+            | {snapshot(s.fallback(n), tables.as_of): rows for n, rows in tables.fallback.items()}
+        )
         defaults = snapshot(s.DEFAULTS, tables.as_of)
         self._stage_table(defaults, pa.Table.from_pandas(tables.defaults))
         self.stage_json(defaults, s.MODEL_FILE, tables.model.to_json())

@@ -31,7 +31,7 @@ def expire(store: Snapshots, catalog: Catalog | None, commit: Commit) -> None:
                 store.drop(snapshot(table, as_of))
     if not (oldest or catalog):
         return
-    for table in (s.CURVE, s.DEFAULTS, s.SUMMARY, *map(s.features, store.names("features"))):
+    for table in (s.CURVE, s.DEFAULTS, s.SUMMARY, *store.tables_with_keys()):
         dates = store.dates(table)
         past = [as_of for as_of in dates if as_of <= latest_date()]
         expired = [as_of for as_of in past[:-1] if str(as_of) < oldest]

@@ -33,6 +33,10 @@ def features(key: str) -> str:
     return f"features/{key}"
 
 
+def fallback(name: str) -> str:
+    return f"fallback/{name}"
+
+
 def snapshot(table: str, as_of: date) -> str:
     return f"{table}/as_of={as_of}"
 
@@ -86,11 +90,17 @@ class Snapshots:
         found = (re.fullmatch(r"as_of=(\d{4}-\d\d-\d\d)", name) for name in self.names(table))
         return [date.fromisoformat(match[1]) for match in found if match]
 
+    def tables_with_keys(self) -> list[str]:
+        return [*map(features, self.names("features")), *map(fallback, self.names("fallback"))]
+
+    def is_complete(self, table: str, as_of: date) -> bool:
+        return self.exists(snapshot(table, as_of), SUCCESS)
+
     def newest(self, table: str, until: date | None = None) -> date:
         """Never one that is dated in the future."""
         last = min(until or date.max, latest_date())
         for as_of in reversed(self.dates(table)):
-            if as_of <= last and self.exists(snapshot(table, as_of), SUCCESS):
+            if as_of <= last and self.is_complete(table, as_of):
                 return as_of
         when = f" on or before {until}" if until else ""
         first = "curve" if table == CURVE else "run"

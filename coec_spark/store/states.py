@@ -34,7 +34,7 @@ def to_json(state: State) -> dict[str, Any]:
         "warnings": state.warnings,
         "location_hashes": state.location_hashes,
         "skipped": sorted(state.skipped),
-        "randomized": state.randomized,
+        "definitions": state.definitions,
         "meaning": state.meaning,
         "cached_ledger": cached
         and {"stamps": cached.stamps, "entries": cached.entries.to_dict("list")},
@@ -66,7 +66,7 @@ def from_json(stored: dict[str, Any], storage: FileStorage) -> State:
         warnings=tuple(stored["warnings"]),
         location_hashes=tuple(stored["location_hashes"]),
         skipped=frozenset(stored["skipped"]),
-        randomized=stored["randomized"],
+        definitions=stored["definitions"],
         meaning=stored["meaning"],
         cached_ledger=cached and CachedLedger(cached["stamps"], pd.DataFrame(cached["entries"])),
     )

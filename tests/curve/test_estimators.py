@@ -5,7 +5,7 @@ from scipy.stats import gamma
 
 from coec_spark.curve import interval, loglinear
 from coec_spark.curve.counts import Cells, Comparisons, dispersion
-from coec_spark.curve.debiased import RANKER_SHARE, fit_debiased, prominence
+from coec_spark.curve.debiased import RANKER_SHARE, prominence
 from coec_spark.curve.empirical import fit_empirical
 from coec_spark.curve.prior import fit_gamma
 from coec_spark.curve.ripeness import fit_ripeness
