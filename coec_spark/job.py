@@ -38,6 +38,7 @@ from coec_spark.store import snapshots as s
 from coec_spark.store.erase import erase
 from coec_spark.store.erased import read_erased
 from coec_spark.store.newest import Newest
+from coec_spark.store.newest_features import newest_features
 from coec_spark.store.publisher import Publisher
 from coec_spark.store.retention import oldest_kept
 from coec_spark.store.scratch import scratch
@@ -94,8 +95,8 @@ class Job:
         with self._publishing(logs) as publisher:
             stored = publisher.state(with_tables=False)
             model_for = None if fit else lambda day: self.model(to_date(day))
-            day = optional_day(as_of)
-            result = run(self._logs(logs), self.config, day, publisher.storage, model_for, stored)
+            day, storage, old = optional_day(as_of), publisher.storage, newest_features(publisher)
+            result = run(self._logs(logs), self.config, day, storage, model_for, stored, old)
             if lost := describe_days(days_lost(stored, result.state, self.config)):
                 result.summary["warnings"].append(
                     f"this run lacks {lost}, so the state that `coec update` carries was kept"
@@ -114,7 +115,7 @@ class Job:
         """Adds the new days to what is published. `redo` takes dates, and ranges as `A..B`."""
         day, redone = optional_day(as_of), _days(redo)
         with self._publishing(logs) as publisher:
-            state = None if rebuild or not self.config.timed else publisher.state()
+            state = None if rebuild else publisher.state(with_tables=self.config.timed)
             result = update(
                 lambda since: self._logs(logs, since, stamped=True),
                 self.config,
@@ -123,6 +124,7 @@ class Job:
                 publisher.storage,
                 redone,
                 published=list(map(to_day, publisher.store.dates(s.DEFAULTS))),
+                features=newest_features(publisher),
             )
             if state is None:
                 result.summary["warnings"] += _replace_state(publisher, result.state, forget)

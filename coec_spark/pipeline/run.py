@@ -1,7 +1,9 @@
 """Jobs on the whole log: one snapshot, or one for each date of a range."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+
+from pyspark.sql import DataFrame
 
 from coec_spark import columns as c
 from coec_spark.config import Config
@@ -33,17 +35,18 @@ def run(
     storage: Storage,
     model_for: Callable[[int], Model] | None = None,
     stored: State | None = None,
+    features: Iterable[DataFrame] = (),
 ) -> Result:
     """`model_for` gives the model to use for the run's date; without it one is fitted.
 
     Its state is one checkpoint of the settled days. The next update makes tiles of the open ones.
-    `stored` is the state in the same output.
+    `stored` is the state in the same output, and `features` are its published tables.
     """
     stage = Stages()
     with stage("Checking the log"):
         log, facts = check_whole_log(logs, config, as_of)
         as_of = log.as_of
-        refuse_another_log(stored, log)
+        refuse_another_log(stored, log, features)
     with stage("Fitting the curve"):
         model = model_for(as_of) if model_for else fit_first_model(facts, as_of)
         model.refuse_other_config(config)

@@ -7,6 +7,8 @@ empty state.
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
+from pyspark.sql import DataFrame
+
 from coec_spark.config import Config
 from coec_spark.curve.model import Model
 from coec_spark.days import describe_days, to_date
@@ -42,11 +44,12 @@ def update(
     storage: Storage,
     redo: Collection[int] = (),
     published: Collection[int] = (),
+    features: Iterable[DataFrame] = (),
 ) -> Result:
     """`open_logs` gives the sources from a day on. `published` are the snapshots' dates."""
     as_of, stage = update_day(config, state, as_of), Stages()
     if not config.timed:
-        return run(open_logs(None), config, as_of, storage)
+        return run(open_logs(None), config, as_of, storage, stored=state, features=features)
     state = state or State.empty(config, as_of, base_day(config, as_of))
     refuse_changed_meaning(state.meaning, config)
     state = broken_days.without_reopened(state.restricted_to(config), config, as_of, redo)
@@ -55,7 +58,7 @@ def update(
 
     with stage("Checking the log"):
         logs = open_logs(scope.first_read)
-        work = Work.of(state, _checked(logs, state, config, scope), scope, published)
+        work = Work.of(state, _checked(logs, state, config, scope, features), scope, published)
 
     with stage("Writing the tiles"):
         counted = work.counted_days(storage)
@@ -108,7 +111,9 @@ def update(
     )
 
 
-def _checked(logs: Logs, state: State, config: Config, scope: Scope) -> CheckedLog:
+def _checked(
+    logs: Logs, state: State, config: Config, scope: Scope, features: Iterable[DataFrame]
+) -> CheckedLog:
     log = check_for_update(
         logs,
         config,
@@ -118,7 +123,7 @@ def _checked(logs: Logs, state: State, config: Config, scope: Scope) -> CheckedL
         fingerprints_from=state.base.before,
         cached=state.cached_ledger if state.skipped == config.skip_days else None,
     )
-    refuse_another_log(state, log)
+    refuse_another_log(state, log, features)
     if not scope.is_first:
         refuse_moving_events(log.cleaned, config)
         return log

@@ -2,6 +2,7 @@
 
 import shutil
 from datetime import date
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +18,7 @@ from tests.helpers import (
     frame,
     on,
     random_log,
+    rewrite_days,
     snapshots,
     write_config,
     write_days,
@@ -95,6 +97,41 @@ def test_another_log_is_refused_and_one_that_has_moved_goes_on(spark, tmp_path, 
     (tmp_path / "log").rename(tmp_path / "moved")
     job("moved").update(on(5))
     assert sum(row.impressions_all for row in job("moved").features("item").collect()) == len(ROWS)
+
+
+def test_another_log_with_no_time_is_refused_and_one_that_has_moved_goes_on(spark, tmp_path):
+    def job(path, item="item"):
+        impressions, keys = {"path": path, "timestamp": None}, {item: {"columns": [item]}}
+        return coec.Job(write_config(tmp_path, impressions=impressions, keys=keys), spark)
+
+    write_days(tmp_path / "log", ROWS[:40])
+    write_days(tmp_path / "moved", ROWS[:60])
+    write_days(tmp_path / "other", [row | {"item": f"x{row['item']}"} for row in ROWS[:40]])
+    job("log").run()
+    for command in (job("other").run, job("other").update, job("other", "brand").update):
+        with pytest.raises(coec.ConfigError, match="other, which is another log"):
+            command()
+    assert job("moved").update()["rows"]["used"] == 60
+
+
+def test_format_2_tells_another_log_from_its_own_open_days_with_late_rows(spark, tmp_path):
+    """The sample holds days 0 to 5 of these rows, and days 4 and 5 are open."""
+    shutil.copytree(Path(__file__).parents[1] / "store/samples/2-simple/out", tmp_path / "out")
+    learnt = {"smoothing": "auto", "stats": ["actual", "score"], "half_lives": ["3d", "all"]}
+    shop = write_config(tmp_path, update={"late": "2d"}, curve={"user": "user"}, features=learnt)
+    job, own = coec.Job(shop, spark), random_log(0, days=6, pages=10)
+    for other, command in (
+        (random_log(1, days=6, pages=12), job.run),
+        (random_log(1, days=2, pages=30, first=4), job.update),
+        ([row | {"item": f"x{row['item']}"} for row in own[-40:]], job.update),
+    ):
+        rewrite_days(tmp_path / "log", other)
+        with pytest.raises(coec.ConfigError, match="which is another log"):
+            command(on(6))
+    late = [own[0] | {"ts": at(day)} for day in (4, 5)]
+    rewrite_days(tmp_path / "log", [*own[-80:], *late])
+    job.update(on(6))
+    assert sum(row.impressions_all for row in job.features("item").collect()) == len(own) + 2
 
 
 @pytest.mark.end_to_end
