@@ -17,13 +17,14 @@ NOON = 1_772_366_400
 def run(cli, tmp_path):
     shutil.copytree(Path(__file__).parents[1] / "conf", tmp_path / "conf")
 
-    def run(name, logs=None):
+    def run(name, logs=None, status=0):
         for folder, records in (logs or {}).items():
             (tmp_path / "data" / folder).mkdir(parents=True)
             (tmp_path / "data" / folder / "part.jsonl").write_text(
                 "\n".join(map(json.dumps, records))
             )
-        return cli("run", tmp_path / f"conf/{name}.toml", "--json").json
+        outcome = cli("run", tmp_path / f"conf/{name}.toml", "--json")
+        return outcome.err if status == outcome.status != 0 else outcome.json
 
     return run
 
@@ -112,6 +113,23 @@ def test_ga4_orders_a_batch_and_counts_an_order_once_in_dollars(run, tmp_path):
     assert {(cell["item_list"], cell["position"]) for cell in curve if cell["actual"]} == {
         ("search", 8)
     }
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"item_revenue_in_usd": 10.0}, {}),
+        ({}, {"event_params": [{"key": "currency", "value": {"string_value": "JPY"}}]}),
+    ],
+)
+def test_ga4_never_adds_two_currencies(run, first, second):
+    events = [
+        ga4_event("view_item_list", 0, listed("a", 1)),
+        ga4_event("select_item", 5, listed("a", 1)),
+        ga4_event("purchase", 60, {"item_id": "a", "item_revenue": 10.0} | first),
+        ga4_event("purchase", 90, {"item_id": "a", "item_revenue": 1500.0}, **second),
+    ]
+    assert "1 x revenue_in_one_currency is not" in run("ga4", {"ga4": events}, status=3)
 
 
 def test_ubi_with_few_of_its_fields(run, tmp_path):

@@ -121,6 +121,7 @@ _AGREED: list[tuple[str, list[str]]] = [
     ("greatest; least", [*_ALIKE, *_WIDEST_FIRST, "int bigint|double"]),
     ("nvl; ifnull", ["string string", "boolean boolean", "int int", *_WIDEST_FIRST]),
     ("nullif", [*_ALIKE, f"bigint {_WHOLE}", "double int"]),
+    ("typeof", [f"string|{_WHOLE}|double|decimal|boolean"]),
     # Casts
     (_casts("string"), [f"{_PRINTABLE}|decimal|{_TIME}"]),
     (_casts("int", "bigint"), [f"string|{_WHOLE}|float|double|boolean"]),
