@@ -8,15 +8,18 @@ from pyspark.sql import DataFrame
 from coec_spark import columns as c
 from coec_spark import sql
 from coec_spark.config import Config
+from coec_spark.days import describe_days
 from coec_spark.errors import ConfigError, DataError
 from coec_spark.facts import reasons
 from coec_spark.facts.attribution import EVENT_DAY, EVENT_KNOWN, EVENT_TIME, TYPE
 from coec_spark.facts.clean import Cleaned
+from coec_spark.facts.ledger import ByDay
 from coec_spark.facts.tally import Tally
 from coec_spark.frames import aggregate
 
 IN_RANGE, IS_LANDED = "in_range", "is_landed"
 _MAX_TYPES = 50
+_ROUNDING = 1 - 1e-9
 
 
 def tally_events(cleaned: Cleaned, config: Config, first: int | None, as_of: int) -> list[Tally]:
@@ -82,6 +85,31 @@ def refuse_moving_events(cleaned: Cleaned, config: Config) -> None:
                 f"{config.open_days} days apart, and has no time, so an update would count it for "
                 f"each. Set events.{name}.timestamp, or add a column to `match` that tells the "
                 "impressions apart, such as the id of the request."
+            )
+
+
+def refuse_lost_matches(settled: ByDay, found: ByDay, config: Config) -> None:
+    """An event with no time, whose impression has left the log, may now match a later one.
+
+    It cannot if `match` holds the impressions' id. `settled` are the totals that stay counted.
+    """
+    ids = {label.casefold() for label in config.impressions.id}
+    shrunk = [
+        day
+        for day, totals in settled.items()
+        if found.get(day, {}).get("impressions", 0) < totals.get("impressions", 0) * _ROUNDING
+    ]
+    for name, source in config.events.items():
+        if source.timestamp or (ids and ids <= {label.casefold() for label in source.match}):
+            continue
+        actions = [label for label, action in config.actions.items() if action.source == name]
+        if days := [day for day in shrunk if any(map(settled[day].get, actions))]:
+            raise ConfigError(
+                f"events.{name}: the log has lost impressions of {describe_days(days)}, on which "
+                "events were counted. The events have no time, so an update could count them "
+                "again for later impressions. Restore those rows; or set "
+                f"events.{name}.timestamp; or, if `match` names one impression, list its columns "
+                "in impressions.id. Either setting needs `coec update --rebuild --forget`."
             )
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from coec_spark.config import Config
 from coec_spark.days import describe_days, to_date
 from coec_spark.errors import DataError
-from coec_spark.facts.events import IS_LANDED
+from coec_spark.facts.events import IS_LANDED, refuse_lost_matches
 from coec_spark.facts.facts import Facts
 from coec_spark.facts.tally import NO_DAY, Tally
 from coec_spark.frames import in_parallel
@@ -44,6 +44,8 @@ def first_day_compared(state: State, changes: Changes) -> int:
 
 def refuse_broken_days(state: State, log: CheckedLog, facts: Facts, changes: Changes) -> None:
     """Stops an update before a new or changed day that is broken reaches the sums or a refit."""
+    kept = {day: totals for day, totals in state.totals.items() if day not in changes.taken}
+    refuse_lost_matches(kept, log.totals, log.config)
     log = replace(log, tallies=[_with_undated_rows_placed(t, state, log) for t in log.tallies])
     # A day whose new rows are all bad has no new facts.
     open_days = (day for day in _days_read(log) if day >= state.settled_before)

@@ -174,6 +174,29 @@ def test_an_event_with_no_time_is_never_counted_twice(spark, tmp_path):
         job.update(on(31))
 
 
+@pytest.mark.parametrize("ids", [[], ["request"]])
+def test_an_event_with_no_time_does_not_move_when_the_log_loses_its_impression(spark, ids):
+    """Without an id, nothing shows that the later request is not the earlier one again."""
+    shown = {"ts": at(0), "request": "first", "item": "a", "position": 1}
+    later = shown | {"ts": at(9), "request": "second" if ids else "first"}
+    chosen = config(
+        impressions={"id": ids},
+        events={"orders": {"match": ["request", "item"]}},
+        actions={"buy": {"source": "orders", "window": "1d"}},
+    )
+
+    def update(row, state, day):
+        logs = coec.Logs(frame(spark, [row]), {"orders": frame(spark, [shown])})
+        return coec.update(logs, chosen, state, on(day))
+
+    state = update(shown, None, 9).state
+    if ids:
+        assert update(later, state, 10).features["item"].first().buy_actual_all == 1
+    else:
+        with pytest.raises(coec.ConfigError, match=f"has lost impressions of {on(0)}"):
+            update(later, state, 10)
+
+
 def test_only_what_is_new_is_a_warning(spark):
     chosen, logs = config(), frame(spark, [row | {"click": 0} for row in ROWS[:80]])
     first = coec.update(logs, chosen, None, on(1))
