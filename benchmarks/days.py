@@ -65,6 +65,12 @@ FAULTS = {
 }
 
 
+TWO_STREAMS = DEFAULTS | {
+    "events": {"acted": {"timestamp": "ts", "match": ["request_id", "item_id"]}},
+    "actions": {name: each | {"source": "acted"} for name, each in DEFAULTS["actions"].items()},
+}
+
+
 def on(day):
     return FIRST_DAY + timedelta(day)
 
@@ -78,9 +84,11 @@ def write(log, number, files):
         pq.write_table(table, folder / f"part-{part}.parquet")
 
 
-def job_in(folder, spark, settings=DEFAULTS, **quality):
+def job_in(folder, spark, settings=DEFAULTS, out="out", **quality):
     source = settings["impressions"] | {"path": str(folder / "log")}
-    chosen = {"impressions": source, "output": {"path": str(folder / "out")}, "quality": quality}
+    chosen = {"impressions": source, "output": {"path": str(folder / out)}, "quality": quality}
+    if "events" in settings:
+        chosen["events"] = {"acted": settings["events"]["acted"] | {"path": str(folder / "acted")}}
     return coec.Job(coec.Config(**settings | chosen), spark)
 
 
@@ -113,21 +121,37 @@ def _in_a_session(engine, work, *arguments):
         return work(spark, *arguments)
 
 
+def verdicts(spark, folder, fault, settings=DEFAULTS):
+    """What the update that meets the eleventh day says, and what a run of all days leaves out."""
+    try:
+        job_in(folder, spark, settings).update(on(11))
+        found = "THE UPDATE WENT ON"
+    except coec.DataError as error:
+        found = str(error).splitlines()[1].strip()
+    print(f"| {fault} | {found} | left out: {', '.join(left_out(spark, folder, settings))} |")
+
+
 def broken_days(spark, folder, seed):
     shop = Shop(World(), seed)
     days = [shop.log(number).to_pandas() for number in range(14)]
     for number, day in enumerate(days):
         write(folder / "log", number, day)
-    job = job_in(folder, spark)
-    job.update(on(10))
+    job_in(folder, spark).update(on(10))
     for name, fault in FAULTS.items():
         write(folder / "log", 10, fault(days[10]))
-        try:
-            job.update(on(11))
-            found = "THE UPDATE WENT ON"
-        except coec.DataError as error:
-            found = str(error).splitlines()[1].strip()
-        print(f"| {name} | {found} | left out: {', '.join(job.check()['broken_days'])} |")
+        verdicts(spark, folder, name)
+    unmatched_day(spark, folder / "streams", days)
+
+
+def unmatched_day(spark, folder, days):
+    """The same shop, with its actions in a stream of their own."""
+    for number, day in enumerate(days):
+        write(folder / "log", number, day.drop(columns=list(DEFAULTS["actions"])))
+        acted = day[day["click"] > 0]
+        ids = acted["request_id"].mask(_some(acted, 0.5 * (number == 10)), "unknown")
+        write(folder / "acted", number, acted.assign(request_id=ids))
+    job_in(folder, spark, TWO_STREAMS).update(on(10))
+    verdicts(spark, folder, "half of its events find no impression", TWO_STREAMS)
 
 
 def nights(spark, folder, days):
@@ -146,8 +170,10 @@ def nights(spark, folder, days):
     return found
 
 
-def left_out(spark, folder):
-    return job_in(folder, spark).check()["broken_days"]
+def left_out(spark, folder, settings=DEFAULTS):
+    """By a run with an output of its own, so that the updates' state stays."""
+    shutil.rmtree(folder / "whole", ignore_errors=True)
+    return job_in(folder, spark, settings, out="whole").run()["broken_days"]
 
 
 def ordinary_days(engine, folder, seed, pages):
