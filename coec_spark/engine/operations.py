@@ -1,14 +1,17 @@
 """Takes a SQL expression apart into its functions, operators and casts."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 from sqlglot import exp, parse_one
 from sqlglot.dialects.spark import Spark
 from sqlglot.errors import SqlglotError
 from sqlglot.parsers.spark import SparkParser
+
+from coec_spark.engine.sail_rewrites import Span
 
 # Functions of any number of arguments. The first kind brings them all to one type.
 _UNIFYING = ("coalesce", "nvl", "ifnull", "greatest", "least", "array")
@@ -34,17 +37,41 @@ class _AsWritten(Spark):
             name: SparkParser.NO_PAREN_FUNCTION_PARSERS[name] for name in ("CASE", "IF")
         }
 
+        def _parse_lambda(self, alias: bool = False) -> exp.Expr | None:
+            return self._with_span(partial(super()._parse_lambda, alias))
+
+        def _parse_assignment(self) -> exp.Expr | None:
+            return self._with_span(super()._parse_assignment)
+
+        def _parse_disjunction(self) -> exp.Expr | None:
+            return self._with_span(super()._parse_disjunction)
+
+        def _parse_bitwise(self) -> exp.Expr | None:
+            return self._with_span(super()._parse_bitwise)
+
+        def _parse_unary(self) -> exp.Expr | None:
+            return self._with_span(super()._parse_unary)
+
+        def _with_span(self, parse: Callable[[], exp.Expr | None]) -> exp.Expr | None:
+            """sqlglot itself records only where names and literals stand."""
+            first = self._curr
+            if node := parse():
+                node.meta.setdefault("span", (first.start, self._prev.end + 1))
+            return node
+
 
 @dataclass(frozen=True)
 class Operand:
     sql: str
     literal: str | None  # its value, if it is a number or a string
+    span: Span | None
 
 
 @dataclass(frozen=True)
 class Operation:
     name: str  # a function's, or else SQL with a ? for each operand
     operands: tuple[Operand, ...]
+    span: Span | None
 
 
 def operations(expression: str, is_condition: bool) -> list[Operation] | None:
@@ -53,7 +80,7 @@ def operations(expression: str, is_condition: bool) -> list[Operation] | None:
         tree = parse_one(expression, dialect=_AsWritten)
         _bind_lambdas(tree)
         return [
-            Operation(name, tuple(map(_operand, operands)))
+            Operation(name, tuple(map(_operand, operands)), _span(node))
             for node in tree.walk(prune=lambda node: isinstance(node, _LEAVES))
             for name, *operands in _steps(node, is_condition)
         ]
@@ -142,7 +169,9 @@ def _bind_lambdas(tree: exp.Expr) -> None:
             array = _sql(function.parent.expressions[0])
             is_index = name.name != function.expressions[0].name
             stand_in = f"size({array})" if is_index else f"get({array}, 0)"
-            name.replace(exp.Column(this=exp.Var(this=stand_in)))
+            element = exp.Column(this=exp.Var(this=stand_in))
+            element.meta["span"] = _span(name)
+            name.replace(element)
 
 
 def _binder(name: exp.Expr) -> exp.Lambda | None:
@@ -155,7 +184,18 @@ def _binder(name: exp.Expr) -> exp.Lambda | None:
 def _operand(node: exp.Expr) -> Operand:
     node = node.unalias()
     is_text = node.is_string or isinstance(node, exp.RawString)
-    return Operand(_sql(node), node.name if is_text else _sql(node) if node.is_number else None)
+    literal = node.name if is_text else _sql(node) if node.is_number else None
+    return Operand(_sql(node), literal, _span(node))
+
+
+def _span(node: exp.Expr) -> Span | None:
+    """A lambda's variable and its fields are rebuilt after parsing, from their names."""
+    if isinstance(node, exp.Identifier) and "start" in node.meta:
+        return node.meta["start"], node.meta["end"] + 1
+    if isinstance(node, exp.Dot) and "span" not in node.meta:
+        first, last = _span(node.this), _span(node.expression)
+        return first and last and (first[0], last[1])
+    return node.meta.get("span")
 
 
 def _sql(node: exp.Expr) -> str:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from decimal import Decimal
 from itertools import product
 
 # An operand is of one of these kinds by its type,
@@ -26,9 +25,9 @@ TYPES = {
 }
 
 _ESCAPE = r"\\[!-/:;=?@\[-^`{-~ tnr]"
-_CLASS = rf"\[\^?(?:{_ESCAPE}|(?!--|&&|~~)[^\\\[\]])+\]"
+CLASS = rf"\[\^?(?:{_ESCAPE}|(?!--|&&|~~)[^\\\[\]])+\]"
 _REPEAT = r"(?:[*+?]|\{\d+,?\d*\})(?!\+)"
-_REGEX = rf"(?:{_ESCAPE}|\\z|{_CLASS}|{_REPEAT}|\(\?:|\((?!\?)|[^\\.$\[({{*+?])*"
+_REGEX = rf"(?:{_ESCAPE}|\\z|{CLASS}|{_REPEAT}|\(\?:|\((?!\?)|[^\\.$\[({{*+?])*"
 # A field of varying width needs a separator, and a 12-hour clock its AM or PM.
 _TIME_FIELD = r"(?:yyyy|yy|MM|dd|HH|mm|ss|SSS|a|hh(?=.*a)|(?<!\w)(?:MMMM?|[MdH]|h(?=.*a))(?!\w))"
 _TIME_FORMAT = rf"(?:{_TIME_FIELD}(?:[-/.:, ]|'T')*)+"
@@ -47,19 +46,13 @@ def _is_separator(value: str) -> bool:
         return False
 
 
-def _survives_rounding(value: str) -> bool:
-    """Sail compares a double with a decimal by rounding it to 15 places, which makes 8.2 less."""
-    is_decimal = re.fullmatch(r"-?\d*\.\d+", value)
-    return bool(is_decimal) and round(float(value) * 1e15) == Decimal(value).scaleb(15)
-
-
 # and of these by its value, if it is a literal. A name in quotes is that of a string.
 LITERALS: dict[str, Callable[[str], object]] = {
     "N": str.isdigit,
     "1..": re.compile(r"[1-9]\d*").fullmatch,
     "-N": re.compile(r"-?[1-9]\d*").fullmatch,
     "256": re.compile("256").fullmatch,
-    "0.N": _survives_rounding,
+    "0.N": re.compile(r"-?\d*\.\d+").fullmatch,
     "'text'": lambda value: True,
     "'ascii'": str.isascii,
     "'digits'": re.compile(r"-?[0-9]{1,9}").fullmatch,
@@ -93,7 +86,7 @@ _EITHER_WAY = [
     (_DAY, f"{_DAY}|'date'"),
 ]
 _COMPARABLE = [f"{a} {b}" for pair in _EITHER_WAY for a, b in (pair, pair[::-1])]
-_COMPARISONS = "? = ?; ? <> ?; ? < ?; ? <= ?; ? > ?; ? >= ?"
+COMPARISONS = "? = ?; ? <> ?; ? < ?; ? <= ?; ? > ?; ? >= ?"
 _NULL_SAFE = "? is distinct from ?; ? is not distinct from ?"
 _PARTS = "year; quarter; month; day; dayofmonth; dayofweek; dayofyear; weekofyear"
 _EXTRACTS = "; ".join(f"extract({part} from ?)" for part in ("year", "month", "day", "hour"))
@@ -106,7 +99,7 @@ def _casts(*types: str) -> str:
 # Operations, and the kinds of operands that they may take.
 _AGREED: list[tuple[str, list[str]]] = [
     # Conditions
-    (_COMPARISONS, _COMPARABLE),
+    (COMPARISONS, _COMPARABLE),
     (_NULL_SAFE, [*_ALIKE, *_WIDEST_FIRST, "int bigint"]),
     ("? in (?)", [*_ALIKE, f"{_WHOLE}|decimal {_WHOLE}", "double int|0.N", "date 'date'"]),
     ("? and ?; ? or ?", ["boolean boolean"]),
@@ -221,6 +214,8 @@ def agrees(name: str, types: Sequence[str], literals: Sequence[str | None]) -> b
     nested = {kind for kind in types if "<" in kind and kind != "array<void>"}
     if len(nested) > 1 and "->" not in name and name != "arrays_zip":
         return False  # the engines bring them to one type in different ways
+    if name == "to_json" and re.search(r"[<:,](decimal|double|float|timestamp)\b(?!:)", str(types)):
+        return False  # Sail writes 1.5 for the decimal 1.50, and 10000000.0 for 1.0E7
     return any(
         len(form) == len(types) and all(map(_is_of_kind, form, types, literals))
         for form in FORMS.get(name, [])

@@ -1,12 +1,14 @@
 """SQL from a config, where an engine would not give Spark's answer."""
 
 import re
+from dataclasses import dataclass
 
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
 from coec_spark.engine import sail_sql
 from coec_spark.engine.abilities import abilities, unsupported
+from coec_spark.engine.sail_rewrites import Rewrite, rewrites_of, rewritten
 from coec_spark.engine.settings import TIMEZONE
 from coec_spark.errors import ConfigError
 
@@ -36,33 +38,43 @@ _EQUIVALENTS = {
 }
 
 
-def refusal(frame: DataFrame, setting: str, expression: str) -> str | None:
-    """Why the frame's engine must not evaluate a setting's SQL, if it must not."""
+@dataclass(frozen=True)
+class Prepared:
+    sql: str  # what gives Spark's answer on the frame's engine
+    refusal: str | None = None  # why the engine must not evaluate it, if it must not
+
+
+def prepare(frame: DataFrame, setting: str, expression: str) -> Prepared:
     spark = frame.sparkSession
     if abilities(spark).spark_sql:
-        return None
+        return Prepared(expression)
     try:
         from coec_spark.engine.operations import operations
     except ImportError:  # as with --remote and a Sail server
         raise ConfigError(f"{setting}: SQL on Sail needs the extra coec-spark[sail]") from None
+
+    def refused(what: str) -> Prepared:
+        return Prepared(expression, str(unsupported(setting, what)))
 
     found = operations(expression, is_condition=setting.endswith((".where", ".randomized")))
     operands = {operand.sql for operation in found or [] for operand in operation.operands}
     types = _types(frame, list(operands))
     if found is None or types is None:
         if _types(frame, [expression]) is None:
-            return None  # the engine's own error says more
-        return str(unsupported(setting, f"be shown to evaluate {expression!r} as Spark does"))
-    is_utc = spark.conf.get(TIMEZONE) == "UTC"
+            return Prepared(expression)  # the engine's own error says more
+        return refused(f"be shown to evaluate {expression!r} as Spark does")
+    is_utc, rewrites = spark.conf.get(TIMEZONE) == "UTC", list[Rewrite]()
     for operation in found:
         kinds = [types[operand.sql] for operand in operation.operands]
         literals = [operand.literal for operand in operation.operands]
         shown = sail_sql.written(operation.name, kinds)
-        if not sail_sql.agrees(operation.name, kinds, literals):
-            return _disagreement(setting, shown, expression)
+        if is_allowed := sail_sql.agrees(operation.name, kinds, literals):
+            rewrites += rewrites_of(operation, kinds)
+        if not (is_allowed and all(each.span for each in rewrites)):
+            return Prepared(expression, _disagreement(setting, shown, expression))
         if not is_utc and sail_sql.needs_utc(operation.name, kinds):
-            return str(unsupported(setting, f"work out {shown} in any zone but UTC"))
-    return None
+            return refused(f"work out {shown} in any zone but UTC")
+    return Prepared(rewritten(expression, rewrites))
 
 
 def _types(frame: DataFrame, expressions: list[str]) -> dict[str, str] | None:

@@ -29,9 +29,28 @@ class Field:
 
     @property
     def as_text(self) -> str:
-        """The float 7.0 is the same id, or context, as the integer 7."""
+        """As Spark writes it, but that the float 7.0 is the same id, or context, as the integer."""
         text = f"cast({self.sql} as string)"
+        if self.type == "timestamp":  # Sail's cast ignores the session's zone
+            fraction = f"regexp_extract({text}, '[.][0-9]+', 0)"
+            return f"concat(from_unixtime(unix_seconds({self.sql})), {fraction})"
         if self.type not in EXACT_BELOW:
             return text
-        is_whole = f"{self.sql} % 1 = 0 and abs({self.sql}) < {sql.real(EXACT_BELOW[self.type])}"
-        return f"if({is_whole}, cast(cast({self.sql} as bigint) as string), {text})"
+        size = f"abs(cast({self.sql} as double))"
+        is_whole = f"{size} % 1 = 0 and {size} < {sql.real(EXACT_BELOW[self.type])}"
+        return sql.case(
+            [
+                (is_whole, f"cast(cast({self.sql} as bigint) as string)"),
+                (f"{size} = double('inf')", f"if({self.sql} < 0, '-Infinity', 'Infinity')"),
+                (f"isnan({size}) or ({size} >= 1e-3 and {size} < 1e7)", text),
+            ],
+            _scientific(text, size),
+        )
+
+
+def _scientific(text: str, size: str) -> str:
+    """Java's 1.0E-4, from a number in any notation: Sail writes 0.0001."""
+    digits = f"regexp_replace({text}, '^-?[0.]*|[0.]*([eE].*)?$|[.]', '')"
+    mantissa = f"regexp_replace(regexp_replace({digits}, '^(.)', '$1.'), '[.]$', '.0')"
+    exponent = f"cast(round(log10({size}) - log10(try_cast({mantissa} as double))) as int)"
+    return f"concat(if({text} like '-%', '-', ''), {mantissa}, 'E', cast({exponent} as string))"

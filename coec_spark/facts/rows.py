@@ -12,7 +12,7 @@ from coec_spark import columns as c
 from coec_spark import sql
 from coec_spark.config.sections import Source
 from coec_spark.days import MICROS_PER_DAY, to_date
-from coec_spark.engine.user_sql import refusal
+from coec_spark.engine.user_sql import prepare
 from coec_spark.errors import suggest
 from coec_spark.facts import numbers, reasons, times
 from coec_spark.facts.erased import NOTHING_ERASED, Erased
@@ -35,6 +35,7 @@ class Rows:
         self.check_inputs: dict[str, str] = {}  # columns that only the checks need
         self.checks: list[tuple[str, str]] = []
         self.named: dict[str, Field] = {}  # the columns that settings name, by folded label
+        self.prepared: dict[str, str] = {}  # the SQL that `type_of` has checked, for this engine
         self.frame = frame
         if len(self.columns) > MAX_COLUMNS:
             faults.append(f"{where}: {len(self.columns):,} columns; the limit is {MAX_COLUMNS:,}")
@@ -68,6 +69,7 @@ class Rows:
         if kind and not kind.startswith("array"):
             self.faults.append(f"{self.where}.list: expected an array, found {kind}")
         elif kind:
+            elements = self.prepared[elements]
             capped = f"if(size({elements}) > {MAX_LIST}, slice({elements}, 1, 1), {elements})"
             exploded = self.frame.selectExpr(
                 "*", f"size({elements}) {_LENGTH}", f"posexplode_outer({capped}) as (_at, _element)"
@@ -80,15 +82,17 @@ class Rows:
             derived = {}
             for column, expression in step.items():
                 if self.type_of(f"columns.{column}", expression, required):
-                    derived[column] = F.expr(expression)
+                    derived[column] = F.expr(self.prepared[expression])
                 elif required:  # so that the settings which use it are not reported too
                     derived[column] = F.lit(None).cast("string")
             if derived:
                 self.frame = self.frame.withColumns(derived)
 
     def type_of(self, setting: str, expression: str, required: bool = True) -> str | None:
-        if refused := refusal(self.frame, self._setting_path(setting), expression):
-            self.faults.append(refused)
+        prepared = prepare(self.frame, self._setting_path(setting), expression)
+        self.prepared[expression] = prepared.sql
+        if prepared.refusal:
+            self.faults.append(prepared.refusal)
         try:
             return self.frame.select(F.expr(expression)).dtypes[0][1]
         except PySparkException as error:
@@ -140,7 +144,7 @@ class Rows:
             self.faults.append(
                 f"{self._setting_path(setting)}: expected true or false, found {kind}"
             )
-        return f"coalesce(({condition}\n), false)" if condition else default
+        return f"coalesce(({self.prepared[condition]}\n), false)" if condition else default
 
     def take_number(self, setting: str, label: str, name: str, when: str = "true") -> None:
         """A finite number of 0 or more, or null. Rows where `when` is false are not checked."""
@@ -200,7 +204,7 @@ class Rows:
                 own := sql.first_present(times.microseconds(field, f) for f in readings)
             )
             is_given = f"coalesce(trim({field.as_text}), '') != ''"
-            self.check_inputs["_arrival_unread"] = f"{is_given} and {own} is null"
+            self.check_inputs["_arrival_unread"] = f"{own} is null and {is_given}"
             self.reject("_arrival_unread", f"unreadable time in {label}")
         if arrivals:
             self.outputs[c.ARRIVAL] = sql.greatest(arrivals)

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import pickle
+import re
 import subprocess
 import sys
 from itertools import product
@@ -14,14 +15,16 @@ import pyarrow.parquet as pq
 import pytest
 from pyspark.errors import PySparkException
 
+import coec_spark as coec
 from coec_spark.engine import sail_sql
 from coec_spark.engine.settings import pinned_settings
-from coec_spark.engine.user_sql import refusal
+from coec_spark.engine.user_sql import prepare
 from coec_spark.facts import numbers, times
 from coec_spark.facts.field import Field
+from tests import helpers
 from tests.conftest import SAIL
 from tests.engine import awkward
-from tests.helpers import write_config
+from tests.helpers import at, by_key, config, write_config
 
 pytestmark = [pytest.mark.end_to_end, pytest.mark.skipif(not SAIL, reason="about Sail")]
 BERLIN, TABLE = "Europe/Berlin", awkward.table()
@@ -32,9 +35,9 @@ SAMPLES = {
     "1..": ["1", "2"],
     "-N": ["-2", "1", "3"],
     "256": ["256"],
-    "0.N": ["0.0125", "19.99"],
+    "0.N": ["0.3", "8.2"],
     "'text'": ["'a'", "'%b_'", r"'%\\_%'", "''"],
-    "'ascii'": ["'A%'", "'%i_'"],
+    "'ascii'": ["'A%'", "'%i_'", "'s'", "'K'"],
     "'digits'": ["'007'"],
     "'date'": ["'2026-03-01'"],
     "'regex'": ["'(a*)(b)?(c)?'", r"'(?i)^(A|[0-9]{1,2})([^\\n])(\\.|c)?\\z'", "'(é|_)(%)?(x)?'"],
@@ -80,6 +83,18 @@ EVERYDAY = [
     "map('a', 1, 'b', 2)['a'] + size(coalesce(strings0, array()))",
     "to_json(named_struct('a', string0, 'b', struct0.y))",
     "to_json(struct(int0, bigint0, boolean0, date0, strings0, map0))",
+    "double0 > 0.3 or -1.5 = double1 or double2 between 0.1 and 8.2 or double0 in (1, 0.3)",
+    "case double0 when 0.3 then 1 when 8.2 then 2 end",
+    "try_cast(bigint0 as int) > 1",
+    "try_cast(bigint0 as int) in (1, 7) or bigint0::int is null",
+    "1 / try_cast(trim(string0) as double) > 0.3",
+    "1 / -double0 + 1 / nullif(double1 * 2, 0)",
+    "transform(strings0, x -> try_cast(x as double))",
+    "exists(array0, x -> x.x ilike 'A' and try_cast(x.x as double) is null)",
+    "'é' || string0 not ilike '_s'",
+    "string0 rlike '(?i)^s|k'",
+    r"regexp_replace(string0, r'(?i)[^^r-t\]-]', '_')",
+    "regexp_extract(string0, r'(?i)([J-L]|s\t?)', 1)",
     "cast(null as array<struct<name: string, value: string>>)",
 ]
 REFUSED = {
@@ -89,7 +104,9 @@ REFUSED = {
     "concat('x', double0)": "concat(double)",
     "cast(decimal0 as int) = 1": "cast(decimal(10,2) as int)",
     "string0 in (1, 7)": "string in (int)",
-    "double0 >= 8.2": "double >= decimal(2,1)",
+    "double0 >= decimal0": "double >= decimal(10,2)",
+    "to_json(struct(decimal0))": "to_json(struct<decimal0:decimal(10,2)>)",
+    "to_json(struct(double0))": "to_json(struct<double0:double>)",
     "string0 > 0.5": "string > decimal(1,1)",
     "int0 / 1.5": "int / decimal(2,1)",
     "if(boolean0, 0, double0)": "if(boolean, int, double)",
@@ -121,7 +138,7 @@ OWN += [times.day("unix_micros(timestamp0)", BERLIN)]
 for kind in ("bigint", "double", "decimal", "date", "timestamp", "timestamp_ntz"):
     OWN += [times.microseconds(Field("", f"{kind}0", kind), None)]
 OWN += [Field("", f"{kind}0", kind).as_text for kind in ("decimal", "date", "timestamp_ntz")]
-OWN += [Field("", "(double0 % 1e3 * 1e2)", "double").as_text]
+OWN += [Field("", f"{kind}0", kind).as_text for kind in ("float", "double", "timestamp")]
 
 
 def allowed(in_utc):
@@ -132,8 +149,21 @@ def allowed(in_utc):
             if in_utc or (is_about_times and not sail_sql.needs_utc(name, form)):
                 # Spark fails on an epoch time that overflows.
                 bound = " % 4102444800" * name.startswith(("timestamp_", "from_unixtime"))
-                choices = (SAMPLES.get(k, [f"{k}{at}{bound}"]) for at, k in enumerate(form))
+                choices = (SAMPLES.get(k, [f"{k}{n}{bound}"]) for n, k in enumerate(form))
                 yield from (sail_sql.written(name, operands) for operands in product(*choices))
+
+
+def on_sail(frame, expressions):
+    """What Sail is given for each. For speed, only some are taken apart."""
+    maybe = re.compile(r"double|float|as int|int\(|ilike|\(\?i")
+    taken_apart = (sql for sql in expressions if maybe.search(sql) and sql not in OWN)
+    prepared = {sql: prepare(frame, "a.where", sql) for sql in taken_apart}
+    assert [each.refusal for each in prepared.values() if each.refusal] == []
+    return [prepared[sql].sql if sql in prepared else sql for sql in expressions]
+
+
+def refusal(frame, setting, expression):
+    return prepare(frame, setting, expression).refusal
 
 
 def is_same(ours, theirs):
@@ -178,8 +208,12 @@ def test_what_is_allowed_gives_sparks_answer(spark, frame, tmp_path):
         for zone, expressions in questions.items():
             with pinned_settings(spark, zone):
                 for start in range(0, len(expressions), 8):
-                    batch = sail_answers(frame, expressions[start : start + 8])
-                    found |= {(zone, expression): column for expression, column in batch.items()}
+                    batch = expressions[start : start + 8]
+                    given = on_sail(frame, batch)
+                    columns = sail_answers(frame, given)
+                    found |= {
+                        (zone, sql): columns[as_] for sql, as_ in zip(batch, given, strict=True)
+                    }
     assert jvm.returncode == 0
     wanted = pickle.loads((tmp_path / "answers.pickle").read_bytes())
     differences = {}
@@ -209,6 +243,33 @@ def test_times_are_taken_apart_only_in_utc(spark, frame):
     with pinned_settings(spark, BERLIN):
         assert "hour(timestamp) in any zone" in refusal(frame, "a", "hour(timestamp_seconds(int0))")
         assert refusal(frame, "a", "timestamp_millis(bigint0)") is None
+
+
+def test_a_configs_sql_and_contexts_are_read_as_on_spark(spark):
+    shown = {"ts": at(hours=23, minutes=30), "position": 1, "click": 1, "share": 1e-4}
+    rows = [shown | {"item": item, "price": 0.1 + 0.2} for item in ("1d", "2")]
+    log = helpers.frame(
+        spark,
+        rows,
+        "ts timestamp, position int, click int, share double, item string, price double",
+    )
+    impressions = {
+        "where": "price > 0.3",
+        "list": "filter(array(item), x -> try_cast(x as double) > 0)",
+        "columns": {"size": "try_cast(element as double)"},
+    }
+    chosen = config(timezone=BERLIN, impressions=impressions, keys={"size": {"columns": ["size"]}})
+    assert set(by_key(coec.run(log, chosen).features["size"], "size")) == {(1,), (2,)}
+    with pinned_settings(spark, BERLIN):
+        labels = (
+            Field("", *column).as_text for column in (("ts", "timestamp"), ("share", "double"))
+        )
+        assert log.selectExpr(*labels).first() == ("2026-03-02 00:30:00", "1.0E-4")
+
+
+def test_a_hexadecimal_double_stops_sail(frame):
+    with pytest.raises(PySparkException, match="Cannot cast"):
+        frame.selectExpr(prepare(frame, "a", "try_cast(left('0x1p3', 5) as double)").sql).collect()
 
 
 def test_a_command_refuses_with_an_equivalent_and_never_quotes_the_log(cli, tmp_path):

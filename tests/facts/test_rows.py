@@ -150,7 +150,7 @@ def derived_keys(spark, columns, *key):
 def test_derived_columns_apply_in_order_however_many(spark):
     columns = {f"c{n}": f"position + {n}" for n in range(60)}
     columns |= {"old": "item", "item": "upper(item)", "two words": "concat(ITEM, old)"}
-    columns |= {"again": "`two words`", "all": "contains(to_json(struct(*)), 'again')"}
+    columns |= {"again": "`two words`", "all": "struct(*).again = 'Aa'"}
     assert derived_keys(spark, columns, "c59", "again", "all") == [(60, "Aa", True)]
 
 
