@@ -65,12 +65,6 @@ FAULTS = {
 }
 
 
-TWO_STREAMS = DEFAULTS | {
-    "events": {"acted": {"timestamp": "ts", "match": ["request_id", "item_id"]}},
-    "actions": {name: each | {"source": "acted"} for name, each in DEFAULTS["actions"].items()},
-}
-
-
 def on(day):
     return FIRST_DAY + timedelta(day)
 
@@ -87,8 +81,6 @@ def write(log, number, files):
 def job_in(folder, spark, settings=DEFAULTS, out="out", **quality):
     source = settings["impressions"] | {"path": str(folder / "log")}
     chosen = {"impressions": source, "output": {"path": str(folder / out)}, "quality": quality}
-    if "events" in settings:
-        chosen["events"] = {"acted": settings["events"]["acted"] | {"path": str(folder / "acted")}}
     return coec.Job(coec.Config(**settings | chosen), spark)
 
 
@@ -150,8 +142,11 @@ def unmatched_day(spark, folder, days):
         acted = day[day["click"] > 0]
         ids = acted["request_id"].mask(_some(acted, 0.5 * (number == 10)), "unknown")
         write(folder / "acted", number, acted.assign(request_id=ids))
-    job_in(folder, spark, TWO_STREAMS).update(on(10))
-    verdicts(spark, folder, "half of its events find no impression", TWO_STREAMS)
+    events = {"path": str(folder / "acted"), "timestamp": "ts", "match": ["request_id", "item_id"]}
+    actions = {name: each | {"source": "acted"} for name, each in DEFAULTS["actions"].items()}
+    settings = DEFAULTS | {"events": {"acted": events}, "actions": actions}
+    job_in(folder, spark, settings).update(on(10))
+    verdicts(spark, folder, "half of its events find no impression", settings)
 
 
 def nights(spark, folder, days):
