@@ -46,9 +46,7 @@ DEFAULTS = coec.Config(
 SCORED = DEFAULTS.replace(
     impressions={
         "ranker_score": "logged",
-        "columns": {
-            "logged": "if(ts < to_timestamp('2026-01-08'), exp(ranker_score), ranker_score * 40 - 7)"
-        },
+        "columns": {"logged": "if(day(ts) < 8, exp(ranker_score), ranker_score * 40 - 7)"},
     }
 )
 TEXTBOOK = DEFAULTS.replace(
@@ -57,14 +55,15 @@ TEXTBOOK = DEFAULTS.replace(
 DISCOUNT = 1 / np.log2(np.arange(2, 12))
 
 
+def pairs_of(shop):
+    queries = np.repeat(shop.query_names, shop.item.shape[1])
+    return pd.MultiIndex.from_arrays([queries, np.take(shop.item_names, shop.item.ravel())])
+
+
 def by_pair(shop, result):
     """Each feature as an array by query and candidate; NaN where the pair was never shown."""
-    pairs = [
-        np.repeat(shop.query_names, shop.item.shape[1]),
-        np.take(shop.item_names, shop.item.ravel()),
-    ]
     table = result.features["pair"].toPandas().set_index(["query", "item_id"])
-    table = table.reindex(pd.MultiIndex.from_arrays(pairs))
+    table = table.reindex(pairs_of(shop))
     return {name: table[name].to_numpy().reshape(shop.item.shape) for name in table.columns}
 
 

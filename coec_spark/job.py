@@ -38,7 +38,6 @@ from coec_spark.store import snapshots as s
 from coec_spark.store.erase import erase
 from coec_spark.store.erased import read_erased
 from coec_spark.store.newest import Newest
-from coec_spark.store.newest_features import newest_features
 from coec_spark.store.publisher import Publisher
 from coec_spark.store.retention import oldest_kept
 from coec_spark.store.scratch import scratch
@@ -95,7 +94,7 @@ class Job:
         with self._publishing(logs) as publisher:
             stored = publisher.state(with_tables=False)
             model_for = None if fit else lambda day: self.model(to_date(day))
-            day, storage, old = optional_day(as_of), publisher.storage, newest_features(publisher)
+            day, storage, old = optional_day(as_of), publisher.storage, self._newest().tables()
             result = run(self._logs(logs), self.config, day, storage, model_for, stored, old)
             if lost := describe_days(days_lost(stored, result.state, self.config)):
                 result.summary["warnings"].append(
@@ -124,7 +123,7 @@ class Job:
                 publisher.storage,
                 redone,
                 published=list(map(to_day, publisher.store.dates(s.DEFAULTS))),
-                features=newest_features(publisher),
+                features=self._newest().tables(),
             )
             if state is None:
                 result.summary["warnings"] += _replace_state(publisher, result.state, forget)
@@ -195,17 +194,17 @@ class Job:
 
     def features(self, key: str, as_of: When = None) -> DataFrame:
         """A key's table in the newest complete snapshot, or the newest not later than `as_of`."""
-        return Newest(self.spark, self.config, _date(as_of)).features(key)
+        return self._newest(as_of).features(key)
 
     def lookup(self, rows: DataFrame, as_of: When = None, logs: GivenLogs = None) -> DataFrame:
         """The rows, with every key's features from that snapshot, and fallbacks filled in."""
-        tables = Newest(self.spark, self.config, _date(as_of)).snapshot()
+        tables = self._newest(as_of).snapshot()
         with pinned_settings(self.spark, self.config.timezone):
             return lookup(rows, tables, self.config, lambda: self._logs(logs))
 
     def model(self, as_of: When = None) -> Model:
         """The newest published model, or the newest not later than `as_of`."""
-        return Newest(self.spark, self.config, _date(as_of)).model()
+        return self._newest(as_of).model()
 
     def rank(self, key: str, **options: Any) -> list[dict[str, Any]]:
         """The rows that `coec rank --json` prints. The options are the command's."""
@@ -262,6 +261,9 @@ class Job:
         publisher.commit(state, result.as_of)
         return self._with_output(summary)
 
+    def _newest(self, as_of: When = None) -> Newest:
+        return Newest(self.spark, self.config, None if as_of is None else to_date(to_day(as_of)))
+
     def _store(self) -> Snapshots:
         return Snapshots(self.config.output.path, self.spark)
 
@@ -281,10 +283,6 @@ def _replace_state(publisher: Publisher, new: State, forget: bool) -> list[str]:
 def _add_sizes(summary: Summary, rows: dict[str, int]) -> None:
     for key, count in rows.items():
         summary["keys"][key]["rows"] = count
-
-
-def _date(when: When) -> date | None:
-    return None if when is None else to_date(to_day(when))
 
 
 def _days(redo: When | Iterable[date | str]) -> set[int]:

@@ -70,7 +70,10 @@ class Debiaser:
             is_order_random=self._is_order_random(),
             has_score=bool(self.sample.band.any()),
         )
-        return self._corrected(finding, None if finding.compares_scores else fitted)
+        corrected = self._corrected(finding, None if finding.compares_scores else fitted)
+        if grade == Grade.UNIT and not finding.tilt:
+            return corrected
+        return replace(corrected, finding=self._with_biases(finding, corrected.rate))
 
     def follow(self, finding: Finding) -> Debiased:
         """As a commoner action was. `start` holds that one's correction, with its tilt."""
@@ -78,6 +81,18 @@ class Debiaser:
             start = self.start * np.exp(-finding.tilt.slope * self.trend)
             return replace(self, start=start)._corrected(finding)
         return self._corrected(finding)
+
+    def _with_biases(self, finding: Finding, rate: Floats) -> Finding:
+        """Each is shrunk by its standard error, so that thin evidence shows none."""
+
+        def slope(grade: Grade, otherwise: float) -> float:
+            test = self._test(self._evidence[grade], rate)
+            trust = 1 / (1 + (test.error / BELIEF_ERROR) ** 2)
+            return trust * test.slope + (1 - trust) * otherwise
+
+        across = slope(Grade.UNIT, 0)
+        within = slope(Grade.UNIT_DAY, across)
+        return replace(finding, taste_bias=within, feedback_bias=within - across)
 
     def _corrected(self, finding: Finding, fitted: Fitted | None = None) -> Debiased:
         rows = self._rows(finding.grade)

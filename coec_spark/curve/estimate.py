@@ -122,8 +122,9 @@ def estimate(
     ]
     if fixed is not None:
         curves = [_with_fixed_rates(curve, fixed) for curve in curves]
-    findings = (fit.finding for fit in fits.values() if isinstance(fit, Debiased))
-    verdict = next((finding.verdict for finding in findings), UNCHECKED)
+    finding = next((fit.finding for fit in fits.values() if isinstance(fit, Debiased)), None)
+    verdict = finding.verdict if finding else UNCHECKED
+    spread = float(np.average(trend**2, weights=impressions))
     return Model(
         as_of=to_date(as_of),
         method=config.curve.method,
@@ -138,7 +139,8 @@ def estimate(
         mean_rate={name: float(actual[name].sum() / (shown[name].sum() or 1)) for name in actual},
         orders=orders,
         verdict=verdict,
-        doubt=verdict.slope_error**2 * float(np.average(trend**2, weights=impressions)),
+        doubt=verdict.slope_error**2 * spread,
+        confounding=finding.confounding * spread if finding else 0,
         diagnostics={name: _diagnostics(fits[name]) for name in config.actions},
     )
 

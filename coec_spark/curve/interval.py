@@ -11,6 +11,11 @@ def high(mean: str, shape: str) -> str:
     return f"{mean} * power(greatest({_cube_root('+', shape)}, 1e0), 3)"
 
 
+def widened(shape: str, variance: str) -> str:
+    """The shape after an independent error, whose variance is relative to the squared mean."""
+    return f"(1e0 / (1e0 / ({shape}) + {variance}))"
+
+
 def _cube_root(sign: str, shape: str) -> str:
     """By Wilson and Hilferty, the cube root of a gamma variable is nearly normal."""
     return f"1e0 - 1e0 / (9 * ({shape})) {sign} {_Z} / (3 * sqrt({shape}))"

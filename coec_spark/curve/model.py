@@ -60,7 +60,10 @@ class Model:
     diagnostics: dict[str, dict[str, Any]]
     orders: dict[str, Orders] = field(default_factory=dict)  # by amount; format 2 has none
     verdict: Verdict = UNCHECKED
-    doubt: float = 0  # the variance that the curve's error adds to the log of a typical ratio
+    # Variances of the log of a typical key's ratio: from the curve's error, by which its counts
+    # are trusted less; and from all of the ranker's bias, by which its interval is wider.
+    doubt: float = 0
+    confounding: float = 0
     priors: dict[str, dict[str, Prior]] = field(default_factory=dict, repr=False)
 
     @property

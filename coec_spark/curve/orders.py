@@ -56,10 +56,9 @@ def fit_size_prior(log_size: Floats, orders: Floats, known: Floats, siblings: Fl
     for _ in range(_STEPS):  # each step raises the likelihood, and keeps the variances positive
         precision = 1 / (parts @ variances)
         weighted = design.T * precision
-        weights = np.linalg.solve(
-            weighted @ design + 4 * np.eye(3), weighted @ log_size + 4 * _WEIGHTS
-        )
-        surprise = np.square((log_size - design @ weights) * precision)
+        own = log_size + variances[2] / (2 * np.maximum(orders, 1))  # the log of a mean runs low
+        weights = np.linalg.solve(weighted @ design + 4 * np.eye(3), weighted @ own + 4 * _WEIGHTS)
+        surprise = np.square((own - design @ weights) * precision)
         pull = surprise @ parts + 2 * _VARIANCE / variances**2
         variances = variances * np.sqrt(pull / (precision @ parts + 2 / variances))
     return SizePrior(tuple(weights.tolist()), *variances.tolist())

@@ -56,6 +56,17 @@ class Finding:
     compares_scores: bool  # as units move too little, those with one score are compared
     is_order_random: bool
     has_score: bool
+    taste_bias: float = 0  # by how much units within days overstate the slope
+    feedback_bias: float = 0  # by how much units across days understate theirs
+
+    @property
+    def confounding(self) -> float:
+        """A variance, for each of prominence. What misled the curve misleads a key's counts too.
+
+        A key that is shown only to those who like it looks too good. One that rose by its own
+        clicks has them counted twice, as its placement is a hint.
+        """
+        return self.verdict.slope_error**2 + self.taste_bias**2 + 2 * self.feedback_bias**2
 
     @property
     def evidence(self) -> str:

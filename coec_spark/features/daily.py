@@ -45,7 +45,10 @@ def daily_evidence(
         wanted = wanted.join(rows_of_key(valued, config, key, []).distinct(), own)
     found, of_parent = {}, None
     for parent in config.ancestors(key)[:1]:
-        found = daily_evidence(valued, union([asked, wanted]), config, parent, models)
+        line = asked.select(*c.keys(config.columns_of_line(parent)), c.AS_OF)
+        seen_under = wanted.select(*c.keys(config.keys[parent].columns), c.AS_OF)
+        parents = materialize(union([line, seen_under]).distinct())
+        found = daily_evidence(valued, parents, config, parent, models)
         found[parent] = of_parent = materialize(found[parent])
     sums = _sums(valued, wanted, grain, config, key, models)
     by = [c.AS_OF, MODEL]

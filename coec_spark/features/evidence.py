@@ -44,20 +44,34 @@ def hints_of(config: Config, key: str, action: str, half_life: str) -> list[str]
     is_placed, has_parent = config.features.placement, config.ancestors(key)
     return [
         placement(half_life) if is_placed else "0e0",
-        _siblings(c.actual(action), half_life) if has_parent else "0e0",
-        _siblings(c.PLACED, half_life) if has_parent and is_placed else "0e0",
+        siblings(c.actual(action), half_life) if has_parent else "0e0",
+        siblings(c.PLACED, half_life) if has_parent and is_placed else "0e0",
     ]
 
 
 def size_hints_of(config: Config, key: str, action: str, half_life: str) -> list[str]:
     """SQL on the evidence: how well the siblings' orders are known, and the log of their size."""
-    names = (_siblings(column(action), half_life) for column in (c.orders, c.bounded))
+    names = (siblings(column(action), half_life) for column in (c.orders, c.bounded))
     return list(names) if config.ancestors(key) else ["0e0", "0e0"]
 
 
 def log_size(bounded: str, orders: str, mean_order: str) -> str:
     """SQL for the log of a mean order over the log's, or 0 if there are none."""
     return f"if({orders} > 1e-9 and {bounded} > 0, ln({bounded} / {orders} / {mean_order}), 0e0)"
+
+
+def size_hints(
+    action: str, half_life: str, orders: str, bounded: str, mean_order: str, inherited: str
+) -> dict[str, str]:
+    """The columns of `size_hints_of`, from SQL for the siblings' sums and the parent's own hint."""
+    known, size = (
+        f"({orders} / ({orders} + {_SIZE_SMOOTHING}))",
+        log_size(bounded, orders, mean_order),
+    )
+    return {
+        siblings(c.orders(action), half_life): known,
+        siblings(c.bounded(action), half_life): f"{known} * {size} + (1 - {known}) * {inherited}",
+    }
 
 
 def evidence_columns(config: Config, key: str) -> list[str]:
@@ -80,7 +94,8 @@ def evidence(
         parent = config.ancestors(key)[0]
         shared = [*c.keys(config.keys[parent].columns), *by]
         hints = _sibling_hints(config, key, from_model)
-        rows = rows.join(_as_parent(of_parent, shared, config, parent), shared, "left").selectExpr(
+        renamed = (f"{name} as {_PARENT}{name}" for name in evidence_columns(config, parent))
+        rows = rows.join(of_parent.selectExpr(*shared, *renamed), shared, "left").selectExpr(
             *own, *names, *(f"coalesce({hint}, 0e0) as {name}" for name, hint in hints.items())
         )
     if config.grain(key) == config.keys[key].columns:
@@ -90,31 +105,7 @@ def evidence(
     return aggregate(rows, own, [*(f"sum({name}) as {name}" for name in names), *means])
 
 
-def evidence_of_unseen(
-    of_ancestor: DataFrame,
-    config: Config,
-    key: str,
-    ancestor: str,
-    from_model: ModelNumber,
-    by: Sequence[str] = (),
-) -> DataFrame:
-    """By the ancestor's columns and `by`: the EVIDENCE of a key with no row, nor a nearer one."""
-    shared, rows = [*c.keys(config.keys[ancestor].columns), *by], of_ancestor
-    line = [key, *config.ancestors(key)]
-    for child in reversed(line[: line.index(ancestor)]):
-        zeros = (f"0e0 as {name}" for name in names_of(config))
-        rows = _as_parent(rows, shared, config, config.ancestors(child)[0]).selectExpr("*", *zeros)
-        hints = (f"{hint} as {n}" for n, hint in _sibling_hints(config, child, from_model).items())
-        rows = rows.selectExpr(*shared, *names_of(config), *hints)
-    return rows
-
-
-def _as_parent(rows: DataFrame, shared: list[str], config: Config, key: str) -> DataFrame:
-    names = evidence_columns(config, key)
-    return rows.selectExpr(*shared, *(f"{name} as {_PARENT}{name}" for name in names))
-
-
-def _siblings(column: str, half_life: str) -> str:
+def siblings(column: str, half_life: str) -> str:
     return f"_siblings{decayed(column, half_life)}"
 
 
@@ -127,7 +118,7 @@ def _sibling_hints(config: Config, key: str, from_model: ModelNumber) -> dict[st
         return f"if({_PARENT}{c.SHOWN} >= {c.SHOWN}, {_PARENT}{name} - {name}, 0e0)"
 
     def inherited(column: str, half_life: str) -> str:
-        return _PARENT + _siblings(column, half_life) if config.ancestors(key)[1:] else "0e0"
+        return _PARENT + siblings(column, half_life) if config.ancestors(key)[1:] else "0e0"
 
     def log_ratio(action: str, half_life: str) -> str:
         k = from_model(lambda model: _SIBLING_SMOOTHING * model.occurrence(action))
@@ -139,14 +130,10 @@ def _sibling_hints(config: Config, key: str, from_model: ModelNumber) -> dict[st
     hints = {}
     for h in config.half_lives:
         shown = f"{others(WEIGHT, h)} + {_SIBLING_SMOOTHING}"
-        hints[_siblings(c.PLACED, h)] = f"{others(c.PLACED, h)} / ({shown})"
-        hints |= {_siblings(c.actual(action), h): log_ratio(action, h) for action in config.actions}
+        hints[siblings(c.PLACED, h)] = f"{others(c.PLACED, h)} / ({shown})"
+        hints |= {siblings(c.actual(action), h): log_ratio(action, h) for action in config.actions}
     for action, h in product(config.ordered, config.half_lives):
-        orders, bounded = others(c.orders(action), h), others(c.bounded(action), h)
-        size = log_size(bounded, orders, how_often(config, action, from_model)[1])
-        known = f"({orders} / ({orders} + {_SIZE_SMOOTHING}))"
-        hints[_siblings(c.orders(action), h)] = known
-        hints[_siblings(c.bounded(action), h)] = (
-            f"{known} * {size} + (1 - {known}) * {inherited(c.bounded(action), h)}"
-        )
+        sums = (others(c.orders(action), h), others(c.bounded(action), h))
+        mean_order = how_often(config, action, from_model)[1]
+        hints |= size_hints(action, h, *sums, mean_order, inherited(c.bounded(action), h))
     return hints

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from coec_spark import columns as c
 from coec_spark.config import Config
+from coec_spark.curve import interval
 from coec_spark.curve.model import Prior
 from coec_spark.features.evidence import ModelNumber, hints_of, how_often, log_size, size_hints_of
 from coec_spark.features.sums import WEIGHT, WEIGHT_SQUARED, decayed
@@ -36,11 +37,18 @@ class Posterior:
     def steps(self) -> tuple[dict[str, str], dict[str, str]]:
         """The last one has the `name`s of "mean" and "shape"."""
         first, (mean, shape) = self._precision(), self._how_often()
+        widening = self.from_model(lambda model: model.confounding)
         if self.action in self.config.ordered:
             first |= self._size_prior()
             size, variance = self._how_much()
-            mean, shape = f"{mean} * {size}", f"1 / (1 / {shape} + (exp({variance}) - 1))"
+            mean, widening = f"{mean} * {size}", f"{widening} + (exp({variance}) - 1)"
+        shape = interval.widened(shape, widening)
         return first, {self.name("mean"): mean, self.name("shape"): shape}
+
+    @property
+    def log_ratio_over_default(self) -> str:
+        """How much more often than a key with no evidence, after the first step."""
+        return f"ln({self._how_often()[0]}) - {self._prior(lambda prior: prior.weights[0])}"
 
     def _precision(self) -> dict[str, str]:
         """From the action's unit to counts. A curve in doubt limits what any number can show."""
@@ -63,7 +71,7 @@ class Posterior:
         hints = size_hints_of(self.config, self.key, self.action, self.half_life)
         between = self._prior(lambda prior: prior.size.between)
         variance = f"({between} + {self._prior(lambda p: p.size.unknown)} * (1 - {hints[0]}))"
-        own = f"{self._sum(c.orders)} * {effective_scale(self.half_life)} * {variance}"
+        own = f"{self._orders} * {variance}"
         return {
             self.name("size"): self._weighted(lambda prior: prior.size.weights, hints),
             self.name("spread"): variance,
@@ -74,9 +82,15 @@ class Posterior:
         """The key's mean order over the log's, and the variance of its log."""
         mean_order = self.from_model(lambda model: model.occurrence(self.action))
         own = log_size(self._sum(c.bounded), self._sum(c.orders), mean_order)
+        within = self._prior(lambda prior: prior.size.within)
+        own = f"({own} + {within} / (2 * greatest({self._orders}, 1e0)))"  # as it was fitted
         size, spread, trust = map(self.name, ("size", "spread", "trust"))
         variance = f"(1 - {trust}) * {spread}"
         return f"exp({trust} * {own} + (1 - {trust}) * {size} + {variance} / 2)", variance
+
+    @property
+    def _orders(self) -> str:
+        return f"{self._sum(c.orders)} * {effective_scale(self.half_life)}"
 
     def _sum(self, column: Callable[[str], str]) -> str:
         return decayed(column(self.action), self.half_life)

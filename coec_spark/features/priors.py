@@ -21,6 +21,7 @@ from coec_spark.features.sums import WEIGHT, decay_rate, decayed
 
 PRIOR_SAMPLE = 30_000  # keys
 _HINTS = ("placement", "siblings' ratio", "siblings' placement")
+_BELIEVED = np.array([0, 0, 0.5, 0])  # weights before any data: a child takes after its parent
 _FADED = 0.01  # orders
 
 
@@ -39,13 +40,17 @@ def faded(model: Model, days: int) -> Model:
 
     def fade(name: str, prior: Prior) -> Prior:
         left = math.exp(-decay_rate(name.rpartition("_")[2]) * days)
+
+        def less(weights: tuple[float, ...]) -> tuple[float, ...]:
+            return tuple(weight * left for weight in weights)
+
         size = replace(
             prior.size,
-            weights=tuple(weight * left for weight in prior.size.weights),
+            weights=less(prior.size.weights),
             between=prior.size.between * left,
             unknown=prior.size.unknown * left,
         )
-        return replace(prior, weights=tuple(weight * left for weight in prior.weights), size=size)
+        return replace(prior, weights=less(prior.weights), size=size)
 
     priors = {key: {n: fade(n, p) for n, p in each.items()} for key, each in model.priors.items()}
     return replace(model, priors=priors)
@@ -101,13 +106,14 @@ def _fit(keys: dict[str, Floats], model: Model, action: str) -> Prior:
         return strength * noise / typical
 
     precision = scale / model.occurrence(action)
-    counts, design = keys["often"] * precision, [np.ones(len(scale)), *(keys[h] for h in _HINTS)]
-    shape, weights = fit_gamma(counts, keys["expected"] * precision, np.column_stack(design))
+    counts, expected = keys["often"] * precision, keys["expected"] * precision
+    design = np.column_stack([np.ones(len(scale)), *(keys[hint] for hint in _HINTS)])
+    shape, weights = fit_gamma(counts, expected * np.exp(design @ _BELIEVED), design)
     prior = Prior(
         smoothing=smoothing(keys["expected"]),
         rate_smoothing=smoothing(keys["shown"] * model.mean_rate[action]),
         shape=shape,
-        weights=tuple(weights.tolist()),
+        weights=tuple((weights + _BELIEVED).tolist()),
         scale=typical,
     )
     if "size" not in keys:

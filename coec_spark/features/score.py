@@ -14,9 +14,9 @@ from coec_spark.curve.model import Model, Prior
 from coec_spark.features.evidence import (
     ModelNumber,
     evidence_columns,
-    evidence_of_unseen,
     single_model,
 )
+from coec_spark.features.fallback import evidence_of_unseen
 from coec_spark.features.posterior import Posterior
 from coec_spark.features.sums import WEIGHT, decayed
 from coec_spark.frames import parallel_map

@@ -11,6 +11,9 @@ from coec_spark import sql
 from coec_spark.config import Config
 from coec_spark.engine.materialize import materialize
 from coec_spark.facts.keys import list_columns
+from coec_spark.features.evidence import ModelNumber, evidence_columns
+from coec_spark.features.fallback import evidence_of_unseen
+from coec_spark.features.score import publishable
 from coec_spark.frames import aggregate
 
 SEEN, ROW_COUNT = "_seen", "_row_count"
@@ -42,6 +45,23 @@ def first_found(
 
     seen = f"_found_0 is not null as {SEEN}"
     return joined.selectExpr(*asked.columns, seen, *map(first, defaults))
+
+
+def with_evidence(
+    asked: DataFrame,
+    by_key: Mapping[str, DataFrame],
+    config: Config,
+    key: str,
+    from_model: ModelNumber,
+    by: Sequence[str] = (),
+) -> DataFrame:
+    """`asked` with SEEN and the EVIDENCE that serves it, from that of the key and its ancestors."""
+    tables = {key: publishable(by_key[key], config, key)}
+    for ancestor in config.ancestors(key):
+        rows = publishable(by_key[ancestor], config, ancestor)
+        tables[ancestor] = evidence_of_unseen(rows, config, key, ancestor, from_model, by)
+    zeros = dict.fromkeys(evidence_columns(config, key), "0e0")
+    return first_found(asked, tables, zeros, config, by)
 
 
 def with_features(

@@ -43,7 +43,9 @@ def value(
     schema = ", ".join(f"{n} {'bigint' if n == _CELL_AND_MODEL else 'double'}" for n in rates)
     table = facts.sparkSession.createDataFrame(rates, schema).hint("broadcast")
     own = f"{c.CELL} ^ cast({model_index(models, c.DAY)} as bigint)"
-    values = {name: name for name in facts.columns} | {c.PLACED: f"{c.PLACED} * {c.SHOWN}"}
+    values = {name: name for name in facts.columns}
+    # A position that was drawn at random says nothing of what the ranker knew.
+    values[c.PLACED] = f"if({c.RANDOMIZED}, 0e0, {c.PLACED} * {c.SHOWN})"
     for name, action in config.actions.items():
         actual, expected = c.actual(name), c.expected(name)
         exposure = c.exposed(name, config)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import product
 
 import pandas as pd
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from coec_spark import columns as c
@@ -13,21 +14,31 @@ from coec_spark.curve.estimate import ripe_shown
 from coec_spark.errors import DataError
 from coec_spark.facts.clean import Logs
 from coec_spark.facts.facts import Facts
+from coec_spark.features.evidence import single_model
 from coec_spark.features.keys import rows_of_key
-from coec_spark.features.score import default_value
-from coec_spark.features.sums import Sum, contributions, outcome_sums, ripeness_of
+from coec_spark.features.score import default_value, score
+from coec_spark.features.serving import with_evidence
+from coec_spark.features.sums import (
+    WEIGHT,
+    WEIGHT_SQUARED,
+    Sum,
+    contributions,
+    decayed,
+    outcome_sums,
+    ripeness_of,
+)
 from coec_spark.features.value import value
 from coec_spark.frames import total
 from coec_spark.pipeline.combine import combine
 from coec_spark.pipeline.fit import fit_curve
-from coec_spark.pipeline.lookup import served
-from coec_spark.pipeline.snapshot import snapshot_of
+from coec_spark.pipeline.snapshot import KeySums
 from coec_spark.pipeline.stages import Stages
 from coec_spark.pipeline.whole_log import check_whole_log
 
 HELD_OUT = 5  # one part in five
 METHODS = {"position": None, "ctr": "rate", "coec": "coec", "score": "score"}  # and their stats
 _SPLIT = "_split_day"
+_LATER_SHOWN = "_later_shown"  # the held-out impressions
 
 
 def evaluate(logs: Logs, config: Config) -> tuple[pd.DataFrame, list[str]]:
@@ -66,11 +77,11 @@ def _split(logs: Logs) -> Logs:
 
 
 def _losses(facts: Facts, cut: int, as_of: int, methods: list[str]) -> list[tuple[object, ...]]:
-    """Of the snapshot on `cut`, on the days from then until `as_of`."""
+    """Of the features on `cut`, on the days from then until `as_of`."""
     config, curve = facts.config, fit_curve(facts, None, cut)
-    snapshot = snapshot_of(combine(facts, [curve], cut).sums, config, curve, cut)
-    model = snapshot.model
-    sums = [Sum(c.SHOWN, c.SHOWN), *outcome_sums(config)]
+    key_sums = KeySums.of(combine(facts, [curve], cut).sums, config, curve)
+    model = key_sums.with_priors(curve)
+    sums = [Sum(_LATER_SHOWN, c.SHOWN), Sum(c.PLACED, c.PLACED), *outcome_sums(config)]
     sums += [Sum(ripe_shown(a), c.exposed(a, config), ripens_with=a) for a in config.actions]
     valued = value(facts.rows.where(f"{c.DAY} >= {cut}"), facts.cells, [model], config)
     keep, measures = [*c.keys(config.key_columns), c.CELL, c.DAY], [each.name for each in sums]
@@ -82,30 +93,50 @@ def _losses(facts: Facts, cut: int, as_of: int, methods: list[str]) -> list[tupl
         further = [name for name in c.keys(config.columns_of_line(key)) if name not in grain]
         by = [*further, c.CELL, c.DAY]
         held_out = total(rows_of_key(later, config, key, by + measures), grain + by, measures)
+        by_key = {each: key_sums.evidence(each, model) for each in (key, *config.ancestors(key))}
+        found = with_evidence(
+            held_out.where(f"{_LATER_SHOWN} > 0"), by_key, config, key, single_model(model)
+        )
+        scored = score(_as_placed(found, config), config, key, single_model(model), measures)
         totals = []
         for action, half_life, method in cases:
             predicted = c.expected(action)
             if stat := METHODS[method]:
-                feature = c.feature(action, stat, half_life)
                 if stat == "rate":
                     predicted = ripe_shown(action)
-                predicted += f" * {default_value(feature, config)}"
+                predicted += f" * {default_value(c.feature(action, stat, half_life), config)}"
             loss = _loss(
                 config.actions[action].kind, c.actual(action), predicted, model.mean_rate[action]
             )
-            totals.append(sql.ratio(f"sum({loss})", f"sum({c.SHOWN})"))
+            totals.append(sql.ratio(f"sum({loss})", f"sum({_LATER_SHOWN})"))
             totals.append(sql.ratio(f"sum({c.actual(action)})", f"sum({predicted})"))
-        joined = served(held_out.where(f"{c.SHOWN} > 0"), snapshot, config, key)
-        found = joined.selectExpr(*(f"{t} as _{n}" for n, t in enumerate(totals))).collect()[0]
-        rows += [(key, *case, *found[2 * n : 2 * n + 2]) for n, case in enumerate(cases)]
+        losses = scored.selectExpr(*(f"{t} as _{n}" for n, t in enumerate(totals))).collect()[0]
+        rows += [(key, *case, *losses[2 * n : 2 * n + 2]) for n, case in enumerate(cases)]
     return rows
+
+
+def _as_placed(evidence: DataFrame, config: Config) -> DataFrame:
+    """With the held-out row's own position among the key's placements.
+
+    The plain curve of the baselines knows that the ranker puts better items higher. The debiased
+    curve leaves that to the score, which must therefore see where this row was put.
+    """
+    if not config.scores:
+        return evidence
+    added = {c.PLACED: f"{c.PLACED} / {_LATER_SHOWN}", WEIGHT: "1", WEIGHT_SQUARED: "1"}
+    return evidence.withColumns(
+        {
+            decayed(name, half_life): F.expr(f"{decayed(name, half_life)} + {more}")
+            for (name, more), half_life in product(added.items(), config.half_lives)
+        }
+    )
 
 
 def _loss(kind: str, actual: str, predicted: str, mean_rate: float) -> str:
     """Log loss for a binary action; Poisson deviance for a count or an amount."""
-    rate = f"greatest({predicted} / {c.SHOWN}, {sql.real(1e-4 * mean_rate or 1e-9)})"
+    rate = f"greatest({predicted} / {_LATER_SHOWN}, {sql.real(1e-4 * mean_rate or 1e-9)})"
     if kind == "binary":
         chance = f"least({rate}, 0.999e0)"
-        return f"-({actual} * ln({chance}) + ({c.SHOWN} - {actual}) * ln(1 - {chance}))"
-    mean = f"({rate} * {c.SHOWN})"
+        return f"-({actual} * ln({chance}) + ({_LATER_SHOWN} - {actual}) * ln(1 - {chance}))"
+    mean = f"({rate} * {_LATER_SHOWN})"
     return f"2 * (if({actual} > 0, {actual} * ln({actual} / {mean}), 0e0) - {actual} + {mean})"

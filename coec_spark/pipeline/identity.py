@@ -72,7 +72,7 @@ def _has_same_days(state: State, log: CheckedLog) -> bool:
 
 def _has_known_items(state: State, log: CheckedLog, features: Iterable[DataFrame]) -> bool:
     """Compares the items: the last column of the curve's unit."""
-    label, published = log.config.unit[-1], list(features)
+    label, published = log.config.item, list(features)
     item = c.key(label)
     newest_tile = (state.tiles[day].table for day in sorted(state.tiles)[-1:])
     newest = (*state.checkpoints[-1].sums.values(), *newest_tile)

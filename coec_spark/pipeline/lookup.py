@@ -22,13 +22,13 @@ def lookup(
     types = {c.key(n): kind for table in snapshot.features.values() for n, kind in table.dtypes}
 
     def features_of(key: str, asked: DataFrame) -> DataFrame:
-        return materialize(served(asked, snapshot, config, key))
+        return materialize(_served(asked, snapshot, config, key))
 
     joined, _ = with_features(labelled.typed_like(types), config, features_of)
     return joined.selectExpr(*labelled.given, *served_columns(config))
 
 
-def served(asked: DataFrame, snapshot: Snapshot, config: Config, key: str) -> DataFrame:
+def _served(asked: DataFrame, snapshot: Snapshot, config: Config, key: str) -> DataFrame:
     """`asked` has the columns of the key and of its ancestors. It gains SEEN and the features."""
     tables = {key: snapshot.features[key]} | {
         ancestor: snapshot.fallback[name]

@@ -60,25 +60,25 @@ class KeySums:
 
         def learn(key: str) -> tuple[str, dict[str, Prior]]:
             sample = prior_sample(self.sums[key], self.sizes[key], config, key)
-            found = self._evidence(key, model, sample)
+            found = self.evidence(key, model, sample)
             return prior_name(config, key), learn_priors(found, config, key, model)
 
         return model.with_priors(dict(parallel_map(learn, keys_without_priors(config, model))))
 
     def features(self, key: str, model: Model) -> DataFrame:
-        return feature_table(self._evidence(key, model), self.config, key, model)
+        return feature_table(self.evidence(key, model), self.config, key, model)
 
     def fallback(self, model: Model) -> dict[str, DataFrame]:
         return {
-            name: fallback_table(self._evidence(ancestor, model), self.config, key, ancestor, model)
+            name: fallback_table(self.evidence(ancestor, model), self.config, key, ancestor, model)
             for key in self.config.keys
             for name, ancestor in self.config.fallbacks(key).items()
         }
 
-    def _evidence(self, key: str, model: Model, sums: DataFrame | None = None) -> DataFrame:
+    def evidence(self, key: str, model: Model, sums: DataFrame | None = None) -> DataFrame:
         of_parent = None
         for parent in self.config.ancestors(key)[:1]:
-            of_parent = self._evidence(parent, model)
+            of_parent = self.evidence(parent, model)
             if self.sizes[parent] <= _MAX_BROADCAST_PARENT:
                 of_parent = of_parent.hint("broadcast")
         own = self.sums[key] if sums is None else sums

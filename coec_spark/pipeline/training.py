@@ -15,9 +15,8 @@ from coec_spark.errors import ConfigError, DataError
 from coec_spark.facts.clean import Logs
 from coec_spark.facts.labelled import read_labelled
 from coec_spark.features.daily import MODEL, daily_evidence, model_of_row, with_model
-from coec_spark.features.evidence import evidence_columns, evidence_of_unseen
-from coec_spark.features.score import default_value, publishable, score
-from coec_spark.features.serving import SEEN, first_found, served_columns, with_features
+from coec_spark.features.score import default_value, score
+from coec_spark.features.serving import SEEN, served_columns, with_evidence, with_features
 from coec_spark.features.timeline import MAX_HALF_LIVES
 from coec_spark.features.value import value
 from coec_spark.pipeline.fit import daily_models
@@ -74,18 +73,11 @@ def _features(
     asked: DataFrame, valued: DataFrame, config: Config, key: str, models: list[Model]
 ) -> DataFrame:
     """`asked` with SEEN, and the features on each row's AS_OF."""
-    tables = {
-        owner: publishable(rows, config, owner)
-        for owner, rows in daily_evidence(valued, asked, config, key, models).items()
-    }
-    for ancestor in config.ancestors(key):
-        tables[ancestor] = evidence_of_unseen(
-            tables[ancestor], config, key, ancestor, model_of_row(models), [c.AS_OF, MODEL]
-        )
-    zeros = dict.fromkeys(evidence_columns(config, key), "0e0")
-    found, kept = first_found(asked, tables, zeros, config, [c.AS_OF]), [*asked.columns, SEEN]
+    by_key = daily_evidence(valued, asked, config, key, models)
+    dated, kept = with_model(asked, models), [*asked.columns, SEEN]
+    found = with_evidence(dated, by_key, config, key, model_of_row(models), [c.AS_OF, MODEL])
     models = [_before_any_data(models[0]), *models]
-    scored = score(with_model(found, models), config, key, model_of_row(models), kept)
+    scored = score(with_model(found.drop(MODEL), models), config, key, model_of_row(models), kept)
     features = (f"if({SEEN}, {n}, {default_value(n, config)}) as {n}" for n in c.features(config))
     return scored.selectExpr(*kept, *features)
 

@@ -12,7 +12,7 @@ from coec_spark import sql
 from coec_spark.config import Config
 from coec_spark.config.sections import Stat
 from coec_spark.curve import interval
-from coec_spark.curve.model import Model
+from coec_spark.curve.model import Model, Prior
 from coec_spark.errors import ConfigError, suggest
 from coec_spark.store import snapshots as s
 from coec_spark.store.snapshots import Snapshots, snapshot
@@ -47,6 +47,7 @@ class Table:
     columns: list[str]
     as_of: date
     rows: duckdb.DuckDBPyRelation
+    fallbacks: list[tuple[list[str], duckdb.DuckDBPyRelation]]  # each with its key columns
     defaults: dict[str, float]
     stats: dict[str, str]  # SQL for impressions, and for each stat that is stored or can be derived
     by: str  # the feature to order by
@@ -92,9 +93,9 @@ class Published:
             )
         stats = {stat: name for stat, name in names.items() if name in rows.columns}
         if {"score", "actual"} <= stats.keys():
-            prior = self.model.prior(config, key, action, half_life)
-            trust = prior.scale / self.model.dispersion[action]
-            shape = f"{sql.real(prior.shape)} + {names['actual']} * {sql.real(trust)}"
+            shape = _shape(
+                self.model, self.model.prior(config, key, action, half_life), action, stats
+            )
             stats.setdefault("low", interval.low(names["score"], shape))
             stats.setdefault("high", interval.high(names["score"], shape))
         stored = {stat: name for stat, name in names.items() if name in rows.columns}
@@ -103,13 +104,36 @@ class Published:
         by = stored[_chosen("--by", by, usual + list(stored))]
         rows_of_defaults = records(self._open(s.DEFAULTS, self.as_of))
         defaults = {row["feature"]: row["value"] for row in rows_of_defaults if row["key"] == key}
-        return Table(key, columns, as_of, rows, defaults, stats, by)
+        fallbacks = [
+            (config.keys[ancestor].columns, self._open(s.fallback(name), as_of))
+            for name, ancestor in config.fallbacks(key).items()
+            if self.store.is_complete(s.fallback(name), as_of)
+        ]
+        return Table(key, columns, as_of, rows, fallbacks, defaults, stats, by)
 
     def _open(self, table: str, as_of: date) -> duckdb.DuckDBPyRelation:
         folder = self.store.path(snapshot(table, as_of))
         return self._database.from_arrow(
             pyarrow.dataset.dataset(folder, filesystem=self.store.files)
         )
+
+
+def _shape(model: Model, prior: Prior, action: str, stats: dict[str, str]) -> str:
+    """SQL for the posterior's shape, as far as the published sums tell it."""
+    actual, expected = stats["actual"], stats.get("expected", stats["actual"])
+    noise = (
+        f"{sql.real(model.occurrence(action) / prior.scale)} + {sql.real(model.doubt)} * {expected}"
+    )
+    counts, widening = f"{actual} / ({noise})", sql.real(model.confounding)
+    if action in model.orders:  # a large sum may be many orders or a few costly ones: take fewer
+        counts = f"least({actual}, {expected}) / ({noise})"
+        spread, within = (
+            sql.real(prior.size.between + prior.size.unknown),
+            sql.real(prior.size.within),
+        )
+        orders = f"greatest({counts}, sign({actual}))"
+        widening += f" + (exp({spread} * {within} / ({orders} * {spread} + {within})) - 1)"
+    return interval.widened(f"{sql.real(prior.shape)} + {counts}", widening)
 
 
 def _chosen(option: str, given: str | None, known: list[str]) -> str:

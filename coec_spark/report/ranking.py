@@ -26,13 +26,44 @@ def ranked_rows(
 
     wanted = list(dict.fromkeys(candidates))
     *fixed, last = table.columns
-    listed = f"cast({quoted(last)} as varchar) in ({', '.join(map(text, wanted)) or 'null'})"
-    found = records(rows.filter(listed).project(", ".join([*keys, stats])))
+    found = _rows_for(rows, table.columns, {last: wanted}, stats)
     if len({tuple(row[column] for column in fixed) for row in found}) > 1:
         raise ConfigError(f"--candidates: choose one {' and '.join(fixed)} with --where")
+    shared = {column: found[0][column] if found else None for column in table.columns}
+    explained = {str(row[last]): row for row in found}
+    for columns, fallback in table.fallbacks:
+        if set(columns) <= set(table.columns):
+            chosen = _chosen_by(fallback, [n for n in columns if n != last], shared, where)
+            for row in _rows_for(chosen, columns, {last: wanted} if last in columns else {}, stats):
+                for value in [str(row[last])] if last in columns else wanted:
+                    explained.setdefault(value, shared | {last: value} | row)
     defaults = ", ".join(f"{sql.real(value)} as {name}" for name, value in table.defaults.items())
-    unseen = records(run_sql(rows, f"select {stats} from (select {defaults})"))[0]
-    unseen = {column: found[0][column] if found else None for column in table.columns} | unseen
-    known = {str(row[last]): row for row in found}
-    explained = [known.get(value, unseen | {last: value}) for value in wanted]
-    return sorted(explained, key=lambda row: -(row[order] or 0))
+    unseen = shared | records(run_sql(rows, f"select {stats} from (select {defaults})"))[0]
+    ranked = [explained.get(value, unseen | {last: value}) for value in wanted]
+    return sorted(ranked, key=lambda row: -(row[order] or 0))
+
+
+def _rows_for(
+    rows: duckdb.DuckDBPyRelation, columns: list[str], values: dict[str, list[str]], stats: str
+) -> list[dict[str, Any]]:
+    for column, listed in values.items():
+        rows = rows.filter(f"cast({quoted(column)} as varchar) in ({', '.join(map(text, listed))})")
+    return records(rows.project(", ".join([*map(quoted, columns), stats])))
+
+
+def _chosen_by(
+    fallback: duckdb.DuckDBPyRelation, columns: list[str], found: dict[str, Any], where: str | None
+) -> duckdb.DuckDBPyRelation:
+    """Its rows with one value of some columns: that of the key's rows, else that of `where`."""
+    if all(found[column] is not None for column in columns):
+        for column in columns:
+            fallback = fallback.filter(
+                duckdb.SQLExpression(quoted(column)) == duckdb.ConstantExpression(found[column])
+            )
+        return fallback
+    try:
+        chosen = fallback.filter(where or "true")
+    except duckdb.BinderException:  # it names a column that the ancestor lacks
+        return fallback.limit(0)
+    is_one = chosen.project(", ".join(map(quoted, columns))).distinct().shape[0] == 1
+    return chosen if is_one else fallback.limit(0)

@@ -1,5 +1,6 @@
 """The newest complete snapshot, opened with Spark."""
 
+from collections.abc import Iterator
 from datetime import date
 
 import pyarrow.dataset
@@ -26,6 +27,15 @@ class Newest:
         if key not in self.config.keys:
             raise ConfigError(f"there is no key {key!r}; {suggest(key, self.config.keys)}")
         return self._read(s.features(key), self.store.newest(s.features(key), self._as_of))
+
+    def tables(self) -> Iterator[DataFrame]:
+        """Each key's, whichever config published it. Nothing is read until they are taken."""
+        for table in map(s.features, self.store.names("features")):
+            dates = (
+                d for d in reversed(self.store.dates(table)) if self.store.is_complete(table, d)
+            )
+            if newest := next(dates, None):
+                yield self._read(table, newest)
 
     def model(self) -> Model:
         return self._model(s.CURVE, self.store.newest(s.CURVE, self.until))
