@@ -64,8 +64,8 @@ class Debiaser:
         finding = Finding(
             grade=grade,
             error=error,
-            check_error=min(check.error for check in checks),
-            tilt=shifts if shifts.z < -CONTRADICTION else None,
+            rules_out_taste=any(each.slope - 2 * each.error > -RANKER_SHARE for each in checks),
+            tilt=_with_belief(shifts) if shifts.z < -CONTRADICTION else None,
             compares_scores=error > IDENTIFIED >= self._test(self._by_band, self.start).error,
             is_order_random=self._is_order_random(),
             has_score=bool(self.sample.band.any()),
@@ -87,8 +87,7 @@ class Debiaser:
 
         def slope(grade: Grade, otherwise: float) -> float:
             test = self._test(self._evidence[grade], rate)
-            trust = 1 / (1 + (test.error / BELIEF_ERROR) ** 2)
-            return trust * test.slope + (1 - trust) * otherwise
+            return otherwise + _trust(test) * (test.slope - otherwise)
 
         across = slope(Grade.UNIT, 0)
         within = slope(Grade.UNIT_DAY, across)
@@ -152,6 +151,15 @@ class Debiaser:
         squares = sum_by(unit, shown * own**2)
         products = share(sum_by(unit, shown * own) ** 2 - squares, pages - 1)
         return bool(products[repeated].sum() < _RANDOM_ORDER * squares[repeated].sum())
+
+
+def _with_belief(tilt: Tilt) -> Tilt:
+    """A noisy tilt is drawn toward what the ranker is believed to add."""
+    return replace(tilt, slope=-RANKER_SHARE + _trust(tilt) * (tilt.slope + RANKER_SHARE))
+
+
+def _trust(tilt: Tilt) -> float:
+    return 1 / (1 + (tilt.error / BELIEF_ERROR) ** 2)
 
 
 def _unidentified(cells: Cells, rows: Comparisons, rate: Floats) -> list[int]:

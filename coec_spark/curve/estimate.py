@@ -200,6 +200,7 @@ def _diagnostics(fit: Fitted) -> dict[str, Any]:
         "converged": fit.converged,
         "evidence": fit.finding.evidence,
         "unidentified_positions": fit.unidentified_positions,
+        "has_ranker_score": fit.finding.has_score,
     }
 
 

@@ -8,7 +8,7 @@ from coec_spark.curve.shifts import Tilt
 
 BELIEF_ERROR = 0.2  # of the slope that is believed before any evidence
 IDENTIFIED = 0.1  # a slope with a larger standard error rests mostly on that belief
-_CHECKED = 0.15  # a check with a larger one would miss a personalised ranker
+_PRECISE = 0.15  # a correction with a larger one is doubtful
 _SHIFTS_BIAS = 0.1  # by which the day-to-day shifts tend to over-correct
 
 _LOG_SCORE = (
@@ -51,7 +51,7 @@ class Finding:
 
     grade: Grade
     error: float  # of that grade's evidence
-    check_error: float  # of the best evidence that a personalised ranker cannot mislead
+    rules_out_taste: bool  # by evidence that a personalised ranker cannot mislead
     tilt: Tilt | None  # if the day-to-day shifts contradict the grade
     compares_scores: bool  # as units move too little, those with one score are compared
     is_order_random: bool
@@ -83,7 +83,7 @@ class Finding:
                 "the ranker is personalised: a unit gains less when a whole day moves it up than "
                 "when one page does, so the slope comes from the shifts between days"
             )
-            is_precise = self.tilt.error <= _CHECKED
+            is_precise = self.tilt.error <= _PRECISE
             return Verdict("corrected" if is_precise else "doubtful", reason, remedy, error)
         if self.compares_scores:
             reason = "the order hardly changes, so units with the same ranker score were compared"
@@ -91,9 +91,7 @@ class Finding:
         if self.error > IDENTIFIED:
             reason = f"{self.grade} say too little, so the curve rests partly on the prior"
             return Verdict("doubtful", reason, remedy, min(self.error, BELIEF_ERROR))
-        if not (
-            self.grade in FREE_OF_TASTE or self.is_order_random or self.check_error <= _CHECKED
-        ):
+        if not (self.grade in FREE_OF_TASTE or self.is_order_random or self.rules_out_taste):
             reason = (
                 "the log cannot show whether the ranker is personalised, which would steepen it"
             )

@@ -17,6 +17,7 @@ from coec_spark.frames import total
 from coec_spark.pipeline.check import CheckedLog
 from coec_spark.pipeline.state import State
 
+_MUCH_DISCOUNTED = 0.1  # of the impressions
 _UNIDENTIFIED = "the log cannot identify the curve"
 
 Summary = dict[str, Any]
@@ -47,18 +48,21 @@ def of_run(
         return {n: sum(day[action][n] for day in outcomes.values()) for n in ("actual", "expected")}
 
     null_keys = facts.null_keys(log.as_of).reindex(list(counted)).sum()
-    return (
-        of_fit(log, model)
-        | _discounts(facts, counted, log.as_of)
-        | {
-            "actions": {action: of_all_days(action) for action in log.config.actions},
-            "keys": {
-                key: {"null_key_impressions": round(count)} for key, count in null_keys.items()
-            },
-            "days": {str(to_date(day)): found for day, found in outcomes.items()},
-            "counted_days": dates(counted),
-        }
-    )
+    summary = of_fit(log, model)
+    if discounted := _discounts(facts, counted, log.as_of):
+        summary["discounted"] = discounted
+        shown = sum(log.totals[day]["impressions"] for day in counted if day in log.totals)
+        if discounted["impressions"] > _MUCH_DISCOUNTED * shown:
+            summary["warnings"].append(
+                f"quality.max_per_user discounts over {_MUCH_DISCOUNTED:.0%} of the impressions; "
+                f"if one value of {log.config.user} stands for many visitors, make it null"
+            )
+    return summary | {
+        "actions": {action: of_all_days(action) for action in log.config.actions},
+        "keys": {key: {"null_key_impressions": round(count)} for key, count in null_keys.items()},
+        "days": {str(to_date(day)): found for day, found in outcomes.items()},
+        "counted_days": dates(counted),
+    }
 
 
 def of_fit(log: CheckedLog, model: Model) -> Summary:
@@ -76,6 +80,9 @@ def of_fit(log: CheckedLog, model: Model) -> Summary:
             f"{_UNIDENTIFIED} at positions {listed}: too few units moved there "
             "from other positions, so it rests on the prior"
         )
+    has_scores = [fit["has_ranker_score"] for fit in fits.values() if "has_ranker_score" in fit]
+    if (label := log.config.impressions.ranker_score) and has_scores and not any(has_scores):
+        warnings.append(f"the curve of {model.as_of} was fitted on days with no number in {label}")
     ripe = {action: shares for action, shares in model.ripe.items() if shares}
     described = {
         "as_of": str(model.as_of),
@@ -136,7 +143,7 @@ def with_notes(summary: Summary, before: State) -> Summary:
     return summary | {"warnings": [text for text in warnings if text not in notes], "notes": notes}
 
 
-def _discounts(facts: Facts, days: Collection[int], as_of: int) -> Summary:
+def _discounts(facts: Facts, days: Collection[int], as_of: int) -> dict[str, float]:
     """What `quality.max_per_user` took from the impressions and actions of some days."""
     config = facts.config
     if not config.caps_users:
@@ -146,7 +153,7 @@ def _discounts(facts: Facts, days: Collection[int], as_of: int) -> Summary:
     rows = facts.by_cell.where(f"{c.KNOWN} < {as_of} and {sql.is_in(c.DAY, days)}")
     taken = (f"coalesce(sum({n} / {share} - {n}), 0e0) as {n}" for n, share in measures.values())
     found = rows.selectExpr(*taken).collect()[0]
-    return {"discounted": dict(zip(measures, found, strict=True))}
+    return dict(zip(measures, found, strict=True))
 
 
 def _drift(old: Model, new: Model, action: str) -> float:

@@ -37,11 +37,13 @@ def without_tables(stored: dict[str, Any], config: Config) -> State:
     settled_before, totals = stored["settled_before"], by_day(stored["days"])
     # The format does not say how often an amount or a count was taken.
     counts = {"impressions", *(name for name, a in config.actions.items() if a.kind == "binary")}
+    # Its newest model took every day's amounts for orders of one size: its dispersion.
+    models = list(map(Model.from_json, stored["models"]))
     return State(
         as_of=date.fromisoformat(stored["as_of"]),
         settled_before=settled_before,
         checkpoints=(Checkpoint(settled_before, settled_before),),
-        models=tuple(map(Model.from_json, stored["models"])),
+        models=tuple(replace(model, dispersion=models[-1].dispersion) for model in models),
         totals=totals,
         occurrences={
             day: {n: found[n] for n in found if n in counts} for day, found in totals.items()
@@ -89,7 +91,7 @@ def migrate(stored: dict[str, Any], run: str, config: Config, storage: FileStora
 
 
 def _as_orders(sums: list[str], model: Model, config: Config) -> Iterator[str]:
-    """The format counts no orders. Its model took an amount for orders of one size."""
+    """The format counts no orders, so they are all of the model's one size."""
     for action, half_life in product(config.ordered, config.half_lives):
         if config.learns_priors and (amount := decayed(c.actual(action), half_life)) in sums:
             yield f"{amount} as {decayed(c.bounded(action), half_life)}"

@@ -5,11 +5,10 @@ from scipy.stats import gamma
 
 from coec_spark.curve import interval, loglinear
 from coec_spark.curve.counts import Cells, Comparisons, dispersion
-from coec_spark.curve.debiased import RANKER_SHARE, prominence
 from coec_spark.curve.empirical import fit_empirical
+from coec_spark.curve.orders import Orders, fit_size_prior
 from coec_spark.curve.prior import fit_gamma
 from coec_spark.curve.ripeness import fit_ripeness
-from coec_spark.simulate.shop import Shop, World
 
 CELL = np.arange(90)
 CELLS = Cells(CELL % 10 + 1, [CELL // 30, CELL // 10 % 3])
@@ -17,52 +16,6 @@ CELLS = Cells(CELL % 10 + 1, [CELL // 30, CELL // 10 % 3])
 
 def error(rate, truth, shown):
     return np.average(abs(rate / (rate @ shown) / (truth / (truth @ shown)) - 1), weights=shown)
-
-
-def fitted(**world):
-    """The debiased fit to a shop, its error, and the error of the plain rate."""
-    shop = Shop(World(queries=500, **world), seed=1)
-    days = [shop.draw(8_000) for _ in range(10)]
-    log = {name: np.concatenate([day[name] for day in days]) for name in days[0]}
-    cell = (log["device"] * 3 + log["page_type"]) * 10 + log["position"] - 1
-    unit, random, clicks = (
-        log["query"] * 20 + log["candidate"],
-        log["randomized"],
-        log["click"] * 1.0,
-    )
-    day = np.arange(len(cell)) * 10 // len(cell)
-    shown = np.bincount(cell) * 1.0
-    plain = fit_empirical(CELLS, shown, np.bincount(cell, clicks), None).rate
-    trend = prominence(CELLS, shown, plain)
-    fit = fit_debiased(
-        CELLS,
-        plain * np.exp(-RANKER_SHARE * trend),
-        trend,
-        Comparisons(unit, cell, ~random * 1.0, clicks * ~random),
-        Comparisons(unit * 10 + day, cell, ~random * 1.0, clicks * ~random),
-        Comparisons(CELLS.setting[cell], cell, random * 1.0, clicks * random),
-    )
-    assert fit.converged
-    return fit, error(fit.rate, shop.curve.ravel(), shown), error(plain, shop.curve.ravel(), shown)
-
-
-@pytest.mark.parametrize(
-    ("world", "evidence"),
-    [
-        ({}, "units across days"),
-        ({"grid": True}, "units across days"),
-        ({"page_noise": 0, "day_noise": 0.4}, "units across days"),
-        ({"taste": 0.5, "randomized": 0.2}, "randomized rows"),
-    ],
-)
-def test_the_ranker_is_taken_out_of_the_curve(world, evidence):
-    fit, debiased, plain = fitted(**world)
-    assert debiased < 0.05 < 0.15 < plain
-    assert (fit.evidence, fit.unidentified_positions) == (evidence, [])
-
-
-def test_an_order_that_never_changes_is_reported_as_unidentified():
-    assert fitted(page_noise=0, day_noise=0)[0].unidentified_positions == list(range(1, 11))
 
 
 def test_running_out_of_steps_is_not_called_convergence(monkeypatch):
@@ -98,6 +51,26 @@ def test_the_dispersion_of_money_is_an_order_whatever_the_units_appeal():
     money = 40.0 * rng.poisson(rng.lognormal(0, 1, 5_000)[unit])
     rows = Comparisons(unit, np.zeros_like(unit), np.full(len(unit), 20.0), money)
     assert dispersion(rows, np.ones(1)) == pytest.approx(40, rel=0.05)
+
+
+@pytest.mark.parametrize("outliers", [[], [1e6], [1e6, 5e6, 1e9]])
+def test_a_few_huge_orders_count_as_large_ordinary_ones(outliers):
+    usual = np.random.default_rng(0).lognormal(3.5, 1, 2_000)
+    amounts = np.append(usual, outliers)
+    orders = Orders.of(amounts, np.ones(len(amounts)))
+    assert orders.mean == pytest.approx(usual.mean(), rel=0.04 if outliers else 1e-9)
+    assert usual.max() < orders.limit < 1e6
+
+
+def test_the_prior_of_order_sizes_is_recovered():
+    rng, keys = np.random.default_rng(0), 20_000
+    known, orders = rng.integers(2, size=keys) * 1.0, rng.integers(1, 9, keys) * 1.0
+    siblings = known * rng.normal(size=keys)
+    size = 0.8 * siblings + rng.normal(size=keys) * np.sqrt(0.1 + 0.9 * (1 - known))
+    seen = size + rng.normal(-0.4 / (2 * orders), np.sqrt(0.4 / orders))
+    prior = fit_size_prior(seen, orders, known, siblings)
+    assert prior.weights == pytest.approx([0, 0, 0.8], abs=0.03)
+    assert (prior.between, prior.unknown, prior.within) == pytest.approx((0.1, 0.9, 0.4), rel=0.15)
 
 
 def test_ripeness_is_not_misled_by_days_too_young_to_show_late_events():

@@ -27,3 +27,10 @@ def test_times_and_limits(spark, save, tmp_path, times, timestamp, arrival):
     limited = coec.Config.load(path)
     limits = [*(key.expire for key in limited.keys.values()), limited.output.keep]
     assert limits == (["180d", "180d", "30d"] if timestamp else [None] * 3)
+
+
+def test_the_rankers_score_and_the_user(spark, save, tmp_path):
+    save({"log.csv": "item,position,click,review_score,Model Score,visitor_id\n"})
+    coec.Job.init(tmp_path / "log.csv", path := tmp_path / "coec.toml", spark)
+    proposed = coec.Config.load(path).impressions
+    assert (proposed.ranker_score, proposed.user) == ("Model Score", "visitor_id")

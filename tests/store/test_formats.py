@@ -42,6 +42,7 @@ SETTINGS = {
     "events": {"orders": {"path": "orders", "timestamp": "ts", "match": ["request", "item"]}},
     "actions": ACTIONS | {"revenue": ACTIONS["revenue"] | {"source": "orders", "window": "1d"}},
     "keys": KEYS,
+    "quality": {"max_per_user": 1000},  # format 2 knew no cap
 }
 
 
@@ -71,7 +72,8 @@ def test_format_2_outlives_a_command_that_stores_no_state(cli, tmp_path):
     late = ROWS[0] | {"ts": at(5), "click": 0}
     write_days(tmp_path / "log", [row for row in (*ROWS, late) if row["ts"] >= at(4)])
     learnt = {"smoothing": "auto", "stats": ["actual", "score"], "half_lives": ["3d", "all"]}
-    shop = write_config(tmp_path, update={"late": "2d"}, curve={"user": "user"}, features=learnt)
+    same = {name: SETTINGS[name] for name in ("update", "quality")}
+    shop = write_config(tmp_path, curve={"user": "user"}, features=learnt, **same)
     assert "was kept" in cli("run", shop, "--as-of", on(7)).out
     assert cli("update", shop, "--as-of", on(8), "--json").json["model"]["as_of"] == str(on(6))
     rows = read(out / f"features/item/as_of={on(8)}")
