@@ -43,6 +43,7 @@ lint: .venv/test
 bench: .venv/test .venv-sail/test $(JAVA)
 	.venv-sail/bin/python -m benchmarks.quality --engine sail
 	.venv-sail/bin/python -m benchmarks.marketplace --engine sail
+	.venv-sail/bin/python -m benchmarks.lift --engine sail
 	.venv-sail/bin/python -m benchmarks.days --engine sail
 	.venv/bin/python -m benchmarks.speed --sail-python .venv-sail/bin/python
 

@@ -233,17 +233,18 @@ def logs(spark):
     """Held-out loss of the clicks. For the sparse logs, that of the key where score does worst."""
     data = Path(os.environ["COEC_DATA"]).absolute()
     table = {"yandex": pd.DataFrame(yandex(spark, data, seed) for seed in SEEDS).mean()}
-    for name in ("expedia", "zozo", "kdd2012"):
-        config = coec.Config.load(f"conf/{name}.toml")
-        config = config.replace(
-            impressions={"path": [data / Path(p).name for p in config.impressions.path]}
-        )
-        scores = pd.DataFrame(coec.Job(config, spark).evaluate()["scores"]).query(
-            "half_life == 'all'"
-        )
+    for name in ("expedia", "zozo", "kdd2012", "trivago", "ubi", "clara"):
+        settings = coec.Config.load(f"conf/{name}.toml").model_dump(exclude_defaults=True)
+        for source in (settings["impressions"], *settings.get("events", {}).values()):
+            source["path"] = [data / Path(path).name for path in source["path"]]
+        with TemporaryDirectory() as out:
+            job = coec.Job(coec.Config(**settings | {"output": {"path": out}}), spark)
+            scores = pd.DataFrame(job.evaluate()["scores"]).query("half_life == 'all'")
         for action, rows in scores.groupby("action"):
             losses = rows.pivot(index="key", columns="method", values="loss")
-            table[f"{name}, {action}"] = losses.loc[losses.score.idxmax()]
+            worst = rows[rows.key == losses.score.idxmax()].set_index("method")
+            margin = (worst.high - worst.difference).score / worst.loss.position
+            table[f"{name}, {action}"] = pd.Series({**worst.loss, "margin": margin})
     table = pd.DataFrame(table).T
     return table.assign(**{"score / position": table.score / table.position})
 

@@ -4,6 +4,7 @@ import logging
 from dataclasses import replace
 from datetime import date
 
+import pandas as pd
 from pyspark.sql import DataFrame
 
 from coec_spark.config import Config
@@ -11,6 +12,7 @@ from coec_spark.curve.model import Model
 from coec_spark.days import optional_day
 from coec_spark.engine.materialize import materialize
 from coec_spark.engine.settings import pinned_settings
+from coec_spark.evaluation.reorder import reorder_cautiously
 from coec_spark.facts.clean import Logs
 from coec_spark.job import Job
 from coec_spark.pipeline.evaluate import evaluate as _evaluate
@@ -33,6 +35,7 @@ __all__ = [
     "evaluate",
     "fit",
     "propensities",
+    "reorder_cautiously",
     "run",
     "training_set",
     "update",
@@ -87,9 +90,11 @@ def evaluate(logs: Logs | DataFrame, config: Config) -> DataFrame:
     """Held-out loss and calibration by key, action, half-life and method."""
     logs = Logs.of(logs)
     with pinned_settings(logs.spark, config.timezone):
-        scores, warnings = _evaluate(logs, config)
-        _log(warnings)
-        return logs.spark.createDataFrame(scores)
+        found = _evaluate(logs, config)
+        _log(found["warnings"])
+        return logs.spark.createDataFrame(
+            pd.DataFrame(found["scores"]).astype({"calibration": float})
+        )
 
 
 def propensities(logs: Logs | DataFrame, config: Config, model: Model) -> DataFrame:

@@ -34,6 +34,7 @@ RANKER_SCORE = "_ranker_score"
 USER = "_user"  # of `curve.user`
 CAPPED_USER = "_capped_user"  # of `impressions.user`; it is never stored
 COUNTED = "_counted"  # the share of the row that counts under `quality.max_per_user`
+PAGE, DIVERSITY = "_page", "_diversity"  # only `evaluate` takes them
 GIVEN = "_given"  # a struct of the columns that a caller's row came with
 ID = "_id"
 REASON = "_reason"  # why a row is not used; null if it is

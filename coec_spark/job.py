@@ -185,12 +185,15 @@ class Job:
                 target.write(b"", s.SUCCESS)
         return built.summary | {"output": target.location}
 
-    def evaluate(self, logs: GivenLogs = None) -> Summary:
-        """Scores the features on later, held-out days beside the baselines."""
+    def evaluate(self, logs: GivenLogs = None, *, diversity: str | None = None) -> Summary:
+        """Loss, lift and diversity on later, held-out days. They are kept for the report."""
+        if diversity:
+            config = self.config.replace(evaluate={"diversity": diversity})
+            return Job(config, self.spark).evaluate(logs)
         with self._working(logs):
-            scores, warnings = evaluate(self._logs(logs), self.config)
-        listed = json.loads(scores.to_json(orient="records", double_precision=15))
-        return {"scores": listed, "warnings": warnings}
+            found = evaluate(self._logs(logs), self.config)
+        self._store().write(json.dumps(found).encode(), s.EVALUATION_FILE)
+        return found
 
     def features(self, key: str, as_of: When = None) -> DataFrame:
         """A key's table in the newest complete snapshot, or the newest not later than `as_of`."""

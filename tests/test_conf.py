@@ -40,6 +40,7 @@ def actual(summary):
         ("zozo", 20_000, {"click": 80}),
         ("yandex", 350_640, {"click": 42_703}),
         ("trivago", 36_668, {}),
+        ("clara", 159_070, {}),
         ("kdd2012", 12_306, {"click": 573}),
         ("ubi", 1_999, {"click": 168}),  # distinct, and on an impression
     ],

@@ -1,4 +1,5 @@
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -28,3 +29,19 @@ def test_the_python_page_runs(spark, tmp_path, monkeypatch):
     assert names["summary"]["keys"]["item"]["rows"] == 9
     assert "item_click_score_7d" in names["rows"].columns
     assert names["result"].features["item"].count() == 9
+
+
+@pytest.mark.slow
+@pytest.mark.compiled
+def test_the_tutorial_says_what_the_commands_print(cli, public_logs, tmp_path, monkeypatch):
+    page = (DOCS / "tutorial.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    Path("clara_pages.jsonl.gz").symlink_to(public_logs / "clara_pages.jsonl.gz")
+    Path("coec.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
+    steps = re.findall(r"^\$ coec (.*)\n((?:[^$`].*\n)*)", page, re.MULTILINE)
+    assert len(steps) == 5
+    for command, printed in steps:
+        outcome = cli(*shlex.split(command))
+        assert outcome.status == 0, outcome.err
+        assert all(line in outcome.out for line in printed.splitlines()), outcome.out
+    assert 'id="lift"' in Path("report.html").read_text()

@@ -1,21 +1,19 @@
 """The `coec` command. Each command imports what it needs, so that the light ones start quickly."""
 
-import csv
 import io
 import json
 import os
 import sys
-from enum import StrEnum
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from coec_spark.cli import show
+from coec_spark.cli import published, show
+from coec_spark.cli.arguments import AsOf, ConfigPath, checked_date, listed
 from coec_spark.cli.compute import Compute, computes
-from coec_spark.config import Config
-from coec_spark.days import day_range, in_days, to_day
+from coec_spark.days import day_range, in_days
 from coec_spark.errors import CoecError
 from coec_spark.locations import absolute
 
@@ -25,35 +23,6 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-
-
-def _date(text: str | None) -> str | None:
-    """Refuses a mistyped date before Spark starts."""
-    if text is not None:
-        to_day(text)
-    return text
-
-
-def _listed(options: list[str]) -> list[str]:
-    """Each option is a line of CSV, so that a value with a comma can be quoted."""
-    return [value for row in csv.reader(options, skipinitialspace=True) for value in row]
-
-
-ConfigPath = Annotated[str, Argument(metavar="CONFIG", help="A TOML file.")]
-AsOf = Annotated[
-    str | None, Option(metavar="DATE", callback=_date, help="Count the days before this one.")
-]
-Key = Annotated[str | None, Option(help="A key of the config.")]
-Action = Annotated[str | None, Option(help="Default: the first action.")]
-HalfLife = Annotated[str | None, Option(help="Default: the last half-life.")]
-By = Annotated[str | None, Option(metavar="STAT", help="A stat or a feature. Default: score.")]
-
-
-class Format(StrEnum):
-    csv = "csv"
-    jsonl = "jsonl"
-    judgments = "opensearch-judgments"
-    bulk = "opensearch-bulk"
 
 
 def _version(wanted: bool) -> None:
@@ -156,8 +125,10 @@ def update(
 def backfill(
     compute: Compute,
     config: ConfigPath,
-    start: Annotated[str, Option("--from", metavar="DATE", callback=_date, help="The first date.")],
-    until: Annotated[str, Option(metavar="DATE", callback=_date, help="The last date.")],
+    start: Annotated[
+        str, Option("--from", metavar="DATE", callback=checked_date, help="The first date.")
+    ],
+    until: Annotated[str, Option(metavar="DATE", callback=checked_date, help="The last date.")],
 ) -> None:
     """Publish a snapshot for each date, as a daily update would have."""
     compute.run(config, lambda job: job.backfill(start, until))
@@ -172,7 +143,7 @@ def erase(
     values: Annotated[list[str], Option(metavar="A,B", help="The values to remove.")],
 ) -> None:
     """Remove users or items from all that is stored, for good."""
-    compute.run(config, lambda job: job.erase(column, _listed(values)))
+    compute.run(config, lambda job: job.erase(column, listed(values)))
 
 
 @app.command()
@@ -192,90 +163,19 @@ def training_set(
 
 @app.command()
 @computes
-def evaluate(compute: Compute, config: ConfigPath) -> None:
-    """Score the features on later, held-out days beside the baselines."""
-    compute.run(config, lambda job: job.evaluate())
-
-
-@app.command()
-def rank(
+def evaluate(
+    compute: Compute,
     config: ConfigPath,
-    key: Annotated[str, Option(help="A key of the config.")],
-    where: Annotated[str | None, Option(metavar="SQL", help="As in \"query = 'jeans'\".")] = None,
-    by: By = None,
-    candidates: Annotated[
-        list[str] | None,
-        Option(metavar="A,B,C", help="Values of the key's last column to reorder."),
+    diversity: Annotated[
+        str | None, Option(metavar="COLUMN", help="Count its values at the top of the page.")
     ] = None,
-    action: Action = None,
-    half_life: HalfLife = None,
-    top: Annotated[int, Option(min=1, help="Rows to list, without --candidates.")] = 20,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """List by score, with the reasons."""
-    from coec_spark.report.commands import rank
-
-    ranking = rank(
-        Config.load(config),
-        key,
-        where=where,
-        by=by,
-        candidates=_listed(candidates or []),
-        action=action,
-        half_life=half_life,
-        top=top,
-    )
-    if as_json:
-        print(json.dumps(ranking.rows, indent=2, default=str))
-    elif ranking.rows:
-        show.table(ranking.rows, ranking.title)
-    else:
-        show.line("No rows match.")
+    """Say which key to use, and what reordering by it would earn."""
+    compute.run(config, lambda job: job.evaluate(diversity=diversity))
 
 
-@app.command()
-def report(
-    config: ConfigPath,
-    to: Annotated[Path, Option(metavar="FILE.html", help="The page to write.")],
-    query: Annotated[str | None, Option(help="The query to show. Default: the most shown.")] = None,
-    action: Action = None,
-    half_life: HalfLife = None,
-) -> None:
-    """Write one offline page of charts."""
-    from coec_spark.report.commands import report
-
-    report(Config.load(config), to, query=query, action=action, half_life=half_life)
-    show.line(f"Wrote {to}")
-
-
-@app.command()
-def export(
-    config: ConfigPath,
-    form: Annotated[Format, Option("--format")],
-    to: Annotated[
-        Path, Option(metavar="PATH", help="A file; a folder for every key as csv or jsonl.")
-    ],
-    key: Key = None,
-    by: By = None,
-    action: Action = None,
-    half_life: HalfLife = None,
-    index: Annotated[str | None, Option(help="The index of the bulk updates.")] = None,
-) -> None:
-    """Write the newest features for another system."""
-    from coec_spark.report.commands import export
-
-    written = export(
-        Config.load(config),
-        form,
-        to,
-        key=key,
-        by=by,
-        action=action,
-        half_life=half_life,
-        index=index,
-    )
-    for path, rows in written.items():
-        show.line(f"Wrote {rows:,} rows to {path}")
+for command in (published.rank, published.report, published.export):
+    app.command()(command)
 
 
 def main(*command: str) -> None:

@@ -17,6 +17,7 @@ _CONFIG = """\
 path = "logs"
 timestamp = "ts"
 position = "position"
+page = "request_id"
 
 [curve]
 context = ["device", "page_type"]

@@ -1,6 +1,6 @@
 """Results for a terminal. Text from a log is never taken for markup or for control codes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from rich import box
@@ -40,7 +40,7 @@ def table(rows: Iterable[dict[str, Any]], title: str = "") -> None:
 
 def summary(found: dict[str, Any]) -> None:
     if "scores" in found:
-        _scores(found["scores"])
+        _evaluation(found)
     elif erased := found.get("erased"):
         line(f"Erased {erased['values']:,} of {erased['column']}", "bold")
         for name, count in erased["rows"].items():
@@ -96,14 +96,40 @@ def _counts(found: dict[str, Any]) -> None:
         line(f"snapshots: {dates[0]} to {dates[-1]}")
 
 
-def _scores(scores: list[dict[str, Any]]) -> None:
+def _evaluation(found: dict[str, Any]) -> None:
+    from coec_spark.evaluation.answer import described
+
+    def loss(score: dict[str, Any]) -> str:
+        if score["method"] == "position" or not (base := score["loss"] - score["difference"]):
+            return f"{score['loss']:.5g}"
+        margin = score["high"] - score["difference"]
+        return f"{score['difference'] / base:+.2%} ± {margin / base:.2%}"
+
+    title = "Held-out loss of position alone, and each method's difference: lower is better"
+    table(_by_method(found["scores"], loss), title)
+    if found["lift"]:
+        table(_by_method(found["lift"], described), "Lift over the logged order (90% interval)")
+    if found["diversity"]:
+        table(map(_diversity, found["diversity"]), f"Diversity, by {found['best']['key']}")
+    line("curve: {verdict}: {reason}".format(**found["model"]))
+    for sentence in found["answer"]:
+        line(sentence, "bold")
+
+
+def _by_method(
+    records: list[dict[str, Any]], cell: Callable[[dict[str, Any]], str]
+) -> Iterable[dict[str, Any]]:
     rows: dict[tuple[str, ...], dict[str, Any]] = {}
-    for score in scores:
-        case = {name: score[name] for name in ("key", "action", "half_life")}
-        known = score["loss"] is not None and score["calibration"] is not None
-        cell = f"{score['loss']:.5g} ({score['calibration']:.2f})" if known else "-"
-        rows.setdefault(tuple(case.values()), case)[score["method"]] = cell
-    table(rows.values(), "Held-out loss for each impression, lower is better (actual / predicted)")
+    for record in records:
+        case = {name: record[name] for name in ("key", "action", "half_life")}
+        rows.setdefault(tuple(case.values()), case)[record["method"]] = cell(record)
+    return rows.values()
+
+
+def _diversity(record: dict[str, Any]) -> dict[str, Any]:
+    distinct = {f"values of {record['column']} at the top": record["distinct"]}
+    exposure = {"exposure of the most shown items": f"{record['most_shown']:.1%}"}
+    return {"order": record["method"]} | (distinct if record["column"] else {}) | exposure
 
 
 def _cells(values: list[Any]) -> list[str]:

@@ -128,6 +128,7 @@ class Source(Section):
 class Impressions(Source):
     position: Text = "position"
     count: Text | None = None
+    page: Names = []
     user: Text | None = None
     ranker_score: Text | None = None
 
@@ -216,6 +217,10 @@ class Output(Section):
 class Update(Section):
     late: Duration = "7d"
     history: Days = "35d"
+
+
+class Evaluate(Section):
+    diversity: Text | None = None
 
 
 class Quality(Section):

@@ -31,6 +31,7 @@ class Config(sections.Section):
     features: sections.Features = sections.Features()
     output: sections.Output = sections.Output()
     update: sections.Update = sections.Update()
+    evaluate: sections.Evaluate = sections.Evaluate()
     quality: sections.Quality = sections.Quality()
 
     def __init__(self, /, **settings: Any) -> None:

@@ -12,11 +12,12 @@ from coec_spark.curve.grades import CLEANER, FREE_OF_TASTE, WITHIN_DAY, WITHIN_S
 from coec_spark.curve.loglinear import Fitted, Term
 from coec_spark.curve.sample import Sample
 from coec_spark.curve.shifts import Tilt, tilt_by_shifts
-from coec_spark.curve.verdict import BELIEF_ERROR, IDENTIFIED, Finding
+from coec_spark.curve.verdict import BELIEF_ERROR, IDENTIFIED, CurveError, Finding
 
 RANKER_SHARE = 0.3  # before any evidence, this much of the fall by position is the ranker's doing
 CONTRADICTION = 3.0  # standard errors by which cleaner evidence overrules more plentiful evidence
 ENOUGH_ACTIONS = 10  # compared with other positions, for a position to count as identified
+_POSITION_ERROR = 0.05  # of a position beside its neighbours, where nothing is compared
 _RANDOM_ORDER = 0.02  # the most of the variance in prominence that may lie between units
 
 
@@ -24,6 +25,7 @@ _RANDOM_ORDER = 0.02  # the most of the variance in prominence that may lie betw
 class Debiased(Fitted):
     finding: Finding
     unidentified_positions: list[int]
+    error: CurveError
 
 
 def prominence(cells: Cells, shown: Floats, rate: Floats) -> Floats:
@@ -99,7 +101,15 @@ class Debiaser:
             rows = rows.beside(self._by_band)
         fitted = fitted or self._fit(rows)
         rate = fitted.rate * np.exp((finding.tilt or Tilt()).slope * self.trend)
-        return Debiased(rate, fitted.converged, finding, _unidentified(self.cells, rows, rate))
+        positions, compared = np.unique(self.cells.position), _compared(self.cells, rows, rate)
+        unidentified = positions[compared < ENOUGH_ACTIONS].tolist()
+        by_chance = (self._test(rows, rate).error ** -2 + BELIEF_ERROR**-2) ** -0.5
+        by_position = (compared + _POSITION_ERROR**-2) ** -0.5
+        error = CurveError(
+            max(by_chance, finding.verdict.slope_error),
+            dict(zip(positions.tolist(), by_position.tolist(), strict=True)),
+        )
+        return Debiased(rate, fitted.converged, finding, unidentified, error)
 
     @cached_property
     def _evidence(self) -> dict[Grade, Comparisons]:
@@ -162,7 +172,7 @@ def _trust(tilt: Tilt) -> float:
     return 1 / (1 + (tilt.error / BELIEF_ERROR) ** 2)
 
 
-def _unidentified(cells: Cells, rows: Comparisons, rate: Floats) -> list[int]:
+def _compared(cells: Cells, rows: Comparisons, rate: Floats) -> Floats:
+    """For each position, the actions that are compared with those of others."""
     slots = sparse.csr_array((np.ones(len(rate)), (np.arange(len(rate)), cells.slot)))
-    compared = loglinear.information(rows, rows.shares(rate), slots).diagonal()
-    return [int(position) for position in np.unique(cells.position)[compared < ENOUGH_ACTIONS]]
+    return np.maximum(loglinear.information(rows, rows.shares(rate), slots).diagonal(), 0)

@@ -139,6 +139,7 @@ def estimate(
         mean_rate={name: float(actual[name].sum() / (shown[name].sum() or 1)) for name in actual},
         orders=orders,
         verdict=verdict,
+        errors={name: fit.error for name, fit in fits.items() if isinstance(fit, Debiased)},
         doubt=verdict.slope_error**2 * spread,
         confounding=finding.confounding * spread if finding else 0,
         diagnostics={name: _diagnostics(fits[name]) for name in config.actions},

@@ -17,7 +17,7 @@ from coec_spark import columns as c
 from coec_spark.config import Config
 from coec_spark.curve.counts import Floats
 from coec_spark.curve.orders import Orders, SizePrior
-from coec_spark.curve.verdict import UNCHECKED, Verdict
+from coec_spark.curve.verdict import UNCHECKED, CurveError, Verdict
 from coec_spark.days import to_day
 from coec_spark.errors import ConfigError
 
@@ -60,6 +60,7 @@ class Model:
     diagnostics: dict[str, dict[str, Any]]
     orders: dict[str, Orders] = field(default_factory=dict)  # by amount; format 2 has none
     verdict: Verdict = UNCHECKED
+    errors: dict[str, CurveError] = field(default_factory=dict, repr=False)  # of debiased curves
     # Variances of the log of a typical key's ratio: from the curve's error, by which its counts
     # are trusted less; and from all of the ranker's bias, by which its interval is wider.
     doubt: float = 0
@@ -108,6 +109,9 @@ class Model:
     def prominences(self, cells: pd.DataFrame) -> Floats:
         return np.array([self.prominence[at] for at in _nearest(cells, list(self.prominence))])
 
+    def error(self, action: str) -> CurveError:
+        return self.errors.get(action, CurveError())
+
     def occurrence(self, action: str) -> float:
         """How much of the action is as noisy as one click. For an amount, that is a mean order."""
         return self.orders[action].mean if action in self.orders else self.dispersion[action]
@@ -127,7 +131,9 @@ class Model:
             name: getattr(self, name) | {action: getattr(other, name)[action] for action in actions}
             for name in ("ripe", "dispersion", "mean_rate", "diagnostics")
         }
-        by_action["orders"] = self.orders | {a: o for a, o in other.orders.items() if a in actions}
+        for name in ("orders", "errors"):  # which not every action has
+            gained = {a: each for a, each in getattr(other, name).items() if a in actions}
+            by_action[name] = getattr(self, name) | gained
         priors = {
             name: {n: prior for n, prior in each.items() if n.rpartition("_")[0] not in actions}
             for name, each in self.priors.items()
@@ -173,6 +179,10 @@ class Model:
             "prominence": {int(at): value for at, value in stored["prominence"].items()},
             "priors": priors,
             "orders": {name: Orders(**each) for name, each in stored.get("orders", {}).items()},
+            "errors": {
+                name: CurveError(each["slope"], {int(p): e for p, e in each["by_position"].items()})
+                for name, each in stored.get("errors", {}).items()
+            },
             "verdict": Verdict(**stored.get("verdict", vars(UNCHECKED))),
         }
         return cls(**stored | revived)

@@ -1,8 +1,12 @@
 """How far a curve can be trusted, why, and what would make it better."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
+from coec_spark.curve.counts import Floats
 from coec_spark.curve.grades import FREE_OF_TASTE, Grade
 from coec_spark.curve.shifts import Tilt
 
@@ -28,6 +32,17 @@ _CORRECTIONS = {
     ),
     Grade.RANDOMIZED: "the ranked pages contradict the randomized ones, so only those were used",
 }
+
+
+@dataclass(frozen=True)
+class CurveError:
+    """Standard errors of a curve's logarithm: of its slope, and of each position apart."""
+
+    slope: float = BELIEF_ERROR
+    by_position: dict[int, float] = field(default_factory=dict)
+
+    def at(self, positions: Iterable[int]) -> Floats:
+        return np.array([self.by_position.get(position, 0.0) for position in positions])
 
 
 @dataclass(frozen=True)

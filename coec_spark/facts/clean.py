@@ -1,6 +1,6 @@
 """From the sources to one table of facts."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from pyspark.sql import DataFrame, SparkSession
@@ -66,11 +66,11 @@ def clean(
     untimed_day: str,
     *,
     read_once: bool = False,
-    keep_given: bool = False,
+    take_more: Callable[[Rows], None] | None = None,
 ) -> Cleaned:
     """`since` lets old partitions be skipped. `untimed_day` is SQL, for a log with no time.
 
-    With `keep_given`, the facts of impressions also have GIVEN.
+    `take_more` may add to the outputs of the impressions, which their facts then carry.
     """
     faults = [
         f"{group}.{name}: Logs.{group} has no such DataFrame; {suggest(name, given)}"
@@ -86,10 +86,10 @@ def clean(
         for n, s in config.lookups.items()
     ]
     parse.take_impressions(rows, config)
-    if keep_given:
-        rows.outputs[c.GIVEN] = f"struct({', '.join(map(sql.name, rows.columns))})"
     if not config.timed:
         rows.outputs[c.DAY] = untimed_day
+    if take_more:
+        take_more(rows)
     streams = {
         n: _opened(f"events.{n}", config, logs.events[n], since, faults) for n in config.events
     }

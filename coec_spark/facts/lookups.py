@@ -52,7 +52,9 @@ def wanted_columns(config: Config) -> set[str]:
         source.user,
         source.ranker_score,
         curve.user,
+        config.evaluate.diversity,
         *source.id,
+        *source.page,
     ]
     labels += [*curve.context, *config.key_columns, *(action.expected for action in actions)]
     labels += [action.column for action in actions if not action.source]

@@ -266,7 +266,8 @@ class Rows:
         return frame, f"named_struct({', '.join(parts)})"
 
     def _setting_path(self, setting: str) -> str:
-        is_full_path = setting.startswith(("actions.", "keys.", "curve.", "events.", "lookups."))
+        sections = ("actions.", "keys.", "curve.", "events.", "lookups.", "evaluate.")
+        is_full_path = setting.startswith(sections)
         return setting if is_full_path else f"{self.where}.{setting}"
 
 

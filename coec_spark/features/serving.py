@@ -69,15 +69,17 @@ def with_features(
     config: Config,
     features_of: Callable[[str, DataFrame], DataFrame],
     by: Sequence[str] = (),
+    keys: Sequence[str] = (),
+    names: Sequence[str] = (),
 ) -> tuple[DataFrame, dict[str, int]]:
     """The rows with the columns of `served_columns`, and how many of them found each key.
 
     `features_of` gets a key, and the distinct values of `by` and of the columns of that key and
-    its ancestors. It adds SEEN and the features, and materializes them.
-    A list gets the mean over its elements.
+    its ancestors. It adds SEEN and the features, and materializes them. A list gets the mean over
+    its elements. `keys` and `names` choose other than all the keys and features.
     """
-    joined, matched = rows, {}
-    for done, key in enumerate(config.keys):
+    joined, matched, names = rows, {}, names or c.features(config)
+    for done, key in enumerate(keys or config.keys):
         if done and not done % _JOINS_IN_A_PLAN:
             joined = materialize(joined)
         columns = [*c.keys(config.columns_of_line(key)), *by]
@@ -90,10 +92,10 @@ def with_features(
         found = features_of(key, materialize(asked))
         seen = found.where(SEEN).select(*as_asked, ROW_COUNT)
         if lists:
-            means = (f"avg({name}) as {key}_{name}" for name in c.features(config))
+            means = (f"avg({name}) as {key}_{name}" for name in names)
             table, seen = aggregate(found, as_asked, means), seen.distinct()
         else:
-            table = found.selectExpr(*as_asked, *(f"{n} as {key}_{n}" for n in c.features(config)))
+            table = found.selectExpr(*as_asked, *(f"{n} as {key}_{n}" for n in names))
         matched[key] = seen.selectExpr(f"sum({ROW_COUNT})").collect()[0][0] or 0
         same = F.expr(" and ".join(f"{column} <=> {_ASKED}{column}" for column in columns))
         joined = joined.join(table, same, "left").drop(*as_asked)

@@ -7,7 +7,7 @@ from coec_spark.config import Config
 from coec_spark.errors import ConfigError
 
 _READING = {"path", "table", "format", "options", "encoding", "decimal", "time_format", "partition"}
-_READING |= {"optional", "arrival"}
+_READING |= {"optional", "arrival", "page"}
 _REDEFINABLE = {"user", "ranker_score"}  # see `columns.definitions`
 
 Meaning = dict[str, Any]  # by dotted name

@@ -7,12 +7,14 @@ import pandas as pd
 from pyspark.sql import DataFrame
 
 from coec_spark import columns as c
+from coec_spark import sql
 from coec_spark.config import Config
 from coec_spark.curve.counts import Floats, share
 from coec_spark.curve.model import Model
 from coec_spark.days import today
 from coec_spark.errors import raise_faults
 from coec_spark.facts.clean import Logs, clean
+from coec_spark.facts.rows import Rows
 from coec_spark.facts.tally import Tally
 from coec_spark.features.value import value
 from coec_spark.pipeline.whole_log import facts_and_users
@@ -23,7 +25,7 @@ def propensities(logs: Logs, config: Config, model: Model) -> DataFrame:
     model.refuse_other_config(config)
     config = config.replace(quality={"skip_days": [], "max_per_user": math.inf})
     now = today(config.timezone)
-    cleaned = clean(logs, config, None, str(now), keep_given=True)
+    cleaned = clean(logs, config, None, str(now), take_more=_take_given)
     facts, _ = facts_and_users(cleaned, config)
     tally = Tally.of("impressions", cleaned.impressions, facts.ledger.rows_by_reason(None, now + 1))
     tally.refuse_bad_rows(config.quality.max_rejected)
@@ -47,6 +49,10 @@ def propensities(logs: Logs, config: Config, model: Model) -> DataFrame:
     table = logs.spark.createDataFrame(by_cell, schema).hint("broadcast")
     named = (f"{column} as {name}" for name, column in added.items())
     return valued.join(table, c.CELL).selectExpr(f"{c.GIVEN}.*", *named)
+
+
+def _take_given(rows: Rows) -> None:
+    rows.outputs[c.GIVEN] = f"struct({', '.join(map(sql.name, rows.columns))})"
 
 
 def _against_the_best(cells: pd.DataFrame, model: Model, action: str) -> Floats:

@@ -1,5 +1,6 @@
 """The first stage of a job that reads the whole log: its facts, without the broken days."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from pyspark.sql import DataFrame
@@ -13,6 +14,7 @@ from coec_spark.facts import reasons
 from coec_spark.facts.clean import Cleaned, Logs, clean
 from coec_spark.facts.facts import Facts
 from coec_spark.facts.ledger import end_of_traffic
+from coec_spark.facts.rows import Rows
 from coec_spark.features.activity import activity_levels, user_history, with_activity
 from coec_spark.pipeline.broken_days import find_broken_days
 from coec_spark.pipeline.check import CheckedLog
@@ -23,7 +25,7 @@ def check_whole_log(
     config: Config,
     as_of: int | None,
     *,
-    untimed_day: str | None = None,
+    take_more: Callable[[Rows], None] | None = None,
     may_be_empty: bool = False,
     read_once: bool = False,
     first_update: int | None = None,
@@ -38,8 +40,8 @@ def check_whole_log(
         as_of = as_of or now
 
     def read(config: Config, as_of: int | None) -> tuple[CheckedLog, Facts]:
-        day = untimed_day or str((as_of or now) - 1)
-        cleaned = clean(logs, config, None, day, read_once=read_once)
+        day = str((as_of or now) - 1)
+        cleaned = clean(logs, config, None, day, read_once=read_once, take_more=take_more)
         if first_update is not None and config.has_arrival:
             cleaned = replace(cleaned, facts=_in_time(cleaned.facts, first_update, config))
         facts, users = facts_and_users(cleaned, config)

@@ -33,6 +33,7 @@ _ROLES = {
         "(product|prop|doc|document|listing|ad|article|object)(_?id)?|sku|asin|url",
     ],
     "query": ["query", "(user|search)_(query|term)|keywords?|query_text", ".*destination_id"],
+    "page": ["(request|page_?view|search|srch|serp|page)_?id"],
     "user": ["(user|visitor|customer|account)_?id|user|user_pseudo_id"],
     "ranker_score": [
         "(ranker|ranking|rank|model|ltr|sort|final|search|relevance)_?score",
@@ -106,6 +107,7 @@ def write_starter(spark: SparkSession, log: str, to: Path) -> list[str]:
             "count", next(iter(counts), None), "shown", "impressions in a pre-aggregated row"
         ),
         _optional("ranker_score", role["ranker_score"], "score", "what the ranker sorted by"),
+        _optional("page", role["page"], "request_id", "lets `coec evaluate` estimate the lift"),
         _optional("user", role["user"], "user_id", "bounds one user's pull on an item"),
         '# where = "not is_bot"  # SQL: the rows to keep',
         "",

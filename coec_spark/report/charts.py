@@ -3,6 +3,7 @@
 from typing import Any
 
 import altair as alt
+import numpy as np
 import pandas as pd
 import vl_convert
 
@@ -15,35 +16,40 @@ def svg(chart: Any) -> str:
     return vl_convert.vegalite_to_svg(styled.configure_legend(orient="top", title=None).to_dict())
 
 
-def curves(cells: pd.DataFrame, context: list[str], action: str, fitted: str) -> Any:
-    """`cells` is the curve table. A panel for each of the commonest values of two contexts."""
+def curves(cells: pd.DataFrame, context: list[str], action: str, fitted: str) -> list[Any]:
+    """A chart for each of the commonest values of two contexts.
+
+    `cells` is the curve table, with the `margin` of each rate's logarithm.
+    """
     panel = cells[context[:2]].astype(object).fillna("(none)").astype(str).apply(" · ".join, axis=1)
+    mass = cells["rate"] * cells["impressions"]
     rows = cells.assign(
-        panel=panel if context else "all pages", mass=cells["rate"] * cells["impressions"]
+        panel=panel if context else "all pages",
+        mass=mass,
+        low=mass * np.exp(-cells["margin"]),
+        high=mass * np.exp(cells["margin"]),
     )
     commonest = rows.groupby("panel")["impressions"].sum().nlargest(_PANELS).index
-    sums = (
-        rows[rows["panel"].isin(commonest)]
-        .groupby(["panel", "position"])[["actual", "mass", "impressions"]]
-        .sum()
+    sums = rows.groupby(["panel", "position"])[
+        ["actual", "mass", "low", "high", "impressions"]
+    ].sum()
+    rates = sums.div(sums["impressions"], axis=0).loc[sorted(commonest)]
+    rates = rates.rename(columns={"actual": "plain rate", "mass": fitted})
+    x = alt.X("position:Q", scale=alt.Scale(zero=False, nice=False), axis=alt.Axis(tickMinStep=1))
+    scale = alt.Scale(domain=[0, float(rates[["plain rate", "high"]].to_numpy().max()) or 1])
+    colour = alt.Color(
+        "variable:N", scale=alt.Scale(domain=["plain rate", fitted], range=[GREY, BLUE])
     )
-    rates = pd.DataFrame({"plain rate": sums["actual"], fitted: sums["mass"]}).div(
-        sums["impressions"], axis=0
-    )
-    return (
-        alt.Chart(rates.reset_index().melt(["panel", "position"]), width=250, height=130)
-        .mark_line(point=True)
-        .encode(
-            alt.X(
-                "position:Q", scale=alt.Scale(zero=False, nice=False), axis=alt.Axis(tickMinStep=1)
-            ),
-            alt.Y("value:Q", title=f"{action} per impression"),
-            alt.Color(
-                "variable:N", scale=alt.Scale(domain=["plain rate", fitted], range=[GREY, BLUE])
-            ),
-            alt.Facet("panel:N", columns=3, title=None),
-        )
-    )
+
+    def chart(name: str, of_panel: pd.DataFrame) -> Any:
+        y = alt.Y("low:Q", scale=scale, title=f"{action} per impression")
+        band = alt.Chart(of_panel).mark_area(color=BLUE, opacity=0.2).encode(x, y, alt.Y2("high"))
+        lines = alt.Chart(of_panel.melt("position", ["plain rate", fitted])).mark_line(point=True)
+        both = band + lines.encode(x, alt.Y("value:Q"), colour)
+        return both.properties(width=240, height=130, title=name)
+
+    by_panel = rates.reset_index().groupby("panel")
+    return [chart(str(name), of_panel.drop(columns="panel")) for name, of_panel in by_panel]
 
 
 def by_day(days: pd.DataFrame, action: str) -> Any:

@@ -27,20 +27,22 @@ def rank(
     where: str | None = None,
     by: str | None = None,
     candidates: Sequence[object] = (),
+    cautious: bool = False,
     action: str | None = None,
     half_life: str | None = None,
     top: int = 20,
     spark: "SparkSession | None" = None,
 ) -> Ranking:
     table = Published(config, spark).table(key, action, half_life, by)
-    rows = ranked_rows(table, where, list(map(str, candidates)), top)
-    return Ranking(f"{key} by {table.by}, as of {table.as_of}", rows)
+    rows = ranked_rows(table, where, list(map(str, candidates)), top, cautious)
+    return Ranking(f"{key} {'cautiously ' * cautious}by {table.by}, as of {table.as_of}", rows)
 
 
 def report(
     config: Config,
     to: Path,
     *,
+    key: str | None = None,
     query: str | None = None,
     action: str | None = None,
     half_life: str | None = None,
@@ -48,7 +50,7 @@ def report(
 ) -> None:
     from coec_spark.report.page import render  # the charts take a second to import
 
-    page = render(Published(config, spark), query, action, half_life)
+    page = render(Published(config, spark), key, query, action, half_life)
     to.parent.mkdir(parents=True, exist_ok=True)
     to.write_text(page, encoding="utf-8")
 

@@ -3,39 +3,53 @@
 from importlib.resources import files
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from jinja2 import Environment
 
 from coec_spark.errors import ConfigError
+from coec_spark.evaluation.answer import described, of_case
+from coec_spark.evaluation.lift import MOST_SHOWN, TOP
+from coec_spark.evaluation.losses import Z
 from coec_spark.report import charts
 from coec_spark.report.published import Published, Table, quoted, records, run_sql, text
+from coec_spark.report.ranking import in_cautious_order
 
 _LISTED = 10
 _NEEDED = {"actual", "expected"}
 
 
 def render(
-    published: Published, query: str | None, action: str | None, half_life: str | None
+    published: Published,
+    key: str | None,
+    query: str | None,
+    action: str | None,
+    half_life: str | None,
 ) -> str:
     config, model, summary = published.config, published.model, published.summary()
-    tables = [published.table(key, action, half_life) for key in config.keys]
+    tables = [published.table(each, action, half_life) for each in config.keys]
+    # A query and an item make more rows than a query and a category do.
+    usual = max(tables, key=lambda table: (len(table.columns) == 2, table.rows.shape[0]))
+    chosen = published.table(key, action, half_life) if key else usual
     if not tables[0].stats.keys() >= _NEEDED:
         raise ConfigError("features.stats: the report needs actual and expected")
     action = action or next(iter(config.actions))
     stat = "score" if "score" in tables[0].stats else "coec"
     cells = model.curve_table().to_pandas()
     cells = cells[(cells["action"] == action) & (cells["impressions"] > 0)]
+    error, prominence = model.error(action), cells["position"].map(model.prominence).fillna(0)
+    cells = cells.assign(margin=Z * np.hypot(error.slope * prominence, error.at(cells["position"])))
     days = pd.DataFrame(
         [{"day": day, **actions[action]} for day, actions in summary["days"].items()]
     )
-    pairs = next((table for table in tables if len(table.columns) == 2), None)
     nonempty = [table for table in tables if table.rows.shape[0]]
+    extreme = [table for table in nonempty if key in (None, table.key)][:1]
     drawn = {
-        "curves": [charts.curves(cells, list(model.context), action, f"{model.method} curve")],
+        "curves": charts.curves(cells, list(model.context), action, f"{model.method} curve"),
         "days": [charts.by_day(days.tail(365), action)] if len(days) > 1 else [],
         "calibration": [charts.calibration(_calibration(table)) for table in nonempty[-1:]],
         "spread": [charts.spread(_spread(table), table.key, stat) for table in nonempty],
-        "extremes": [charts.intervals(_extremes(table), stat) for table in nonempty[:1]],
+        "extremes": [charts.intervals(_extremes(table), stat) for table in extreme],
     }
     template = files("coec_spark.report").joinpath("page.html").read_text(encoding="utf-8")
     return (
@@ -48,9 +62,22 @@ def render(
             action=action,
             stat=stat,
             keys=[table.key for table in nonempty],
-            query=_before_and_after(pairs, query) if pairs else None,
+            extreme=[table.key for table in extreme],
+            verdict=model.verdict,
+            evaluation=_evaluation(published, chosen.key, action, half_life),
+            query=_before_and_after(chosen, query) if len(chosen.columns) == 2 else None,
         )
     )
+
+
+def _evaluation(
+    published: Published, key: str, action: str, half_life: str | None
+) -> dict[str, Any] | None:
+    if not (found := published.evaluation()):
+        return None
+    case = {"key": key, "action": action, "half_life": half_life or found["best"]["half_life"]}
+    lifts = {method: described(lift) for method, lift in of_case(found["lift"], case).items()}
+    return {**found, "case": case, "lifts": lifts, "top": TOP, "most_shown": MOST_SHOWN}
 
 
 def _with_short_names(table: Table) -> Any:
@@ -112,4 +139,5 @@ def _before_and_after(table: Table, query: str | None) -> dict[str, Any] | None:
         "text": query,
         "before": before[:_LISTED],
         "after": after[:_LISTED],
+        "cautious": in_cautious_order(before)[:_LISTED] if "score" in table.stats else [],
     }

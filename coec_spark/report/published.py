@@ -72,6 +72,11 @@ class Published:
         folder = snapshot(s.SUMMARY, self.store.newest(s.SUMMARY, self.as_of))
         return self.store.read_json(folder, s.SUMMARY_FILE)
 
+    def evaluation(self) -> Any:
+        """What the last `coec evaluate` found, or None."""
+        exists = self.store.exists(s.EVALUATION_FILE)
+        return self.store.read_json(s.EVALUATION_FILE) if exists else None
+
     def table(
         self,
         key: str,

@@ -3,16 +3,26 @@
 from typing import Any
 
 import duckdb
+import numpy as np
 
 from coec_spark import sql
 from coec_spark.errors import ConfigError
+from coec_spark.evaluation.reorder import cautiously
 from coec_spark.report.published import Table, quoted, records, run_sql, text
 
 
 def ranked_rows(
-    table: Table, where: str | None, candidates: list[str], top: int
+    table: Table, where: str | None, candidates: list[str], top: int, cautious: bool
 ) -> list[dict[str, Any]]:
     """`candidates` are values of the key's last column; all of them come back."""
+    if cautious and not candidates:
+        raise ConfigError("--cautious: give --candidates, in the order that your ranker has them")
+    if cautious and not (
+        table.by == table.stats.get("score") and {"low", "high"} <= {*table.stats}
+    ):
+        raise ConfigError(
+            "--cautious: it orders by score, and needs low and high or actual in features.stats"
+        )
     try:
         rows = table.rows.filter(where) if where else table.rows
     except duckdb.Error as error:
@@ -40,7 +50,15 @@ def ranked_rows(
     defaults = ", ".join(f"{sql.real(value)} as {name}" for name, value in table.defaults.items())
     unseen = shared | records(run_sql(rows, f"select {stats} from (select {defaults})"))[0]
     ranked = [explained.get(value, unseen | {last: value}) for value in wanted]
+    if cautious:
+        return in_cautious_order(ranked)
     return sorted(ranked, key=lambda row: -(row[order] or 0))
+
+
+def in_cautious_order(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Of one page, in the ranker's order."""
+    values = (np.array([row[stat] for row in rows], float) for stat in ("score", "low", "high"))
+    return [rows[index] for index in cautiously(np.zeros(len(rows), np.int64), *values)]
 
 
 def _rows_for(

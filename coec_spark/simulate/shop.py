@@ -97,6 +97,7 @@ class Shop:
             "item": self.item[pair],
             "position": np.tile(np.arange(1, SLOTS + 1, dtype=np.int32), pages),
             "ranker_score": np.take_along_axis(score, candidate, axis=1),
+            "liking": liking,
             "click": click.astype(np.int32),
             "cart": cart.astype(np.int32),
             "purchase": purchase.astype(np.int32),

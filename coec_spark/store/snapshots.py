@@ -26,7 +26,7 @@ CURVE, DEFAULTS, REJECTED, UNMATCHED, SUMMARY = (
     "unmatched",
     "summary",
 )
-MODEL_FILE, SUMMARY_FILE = "_model.json", "summary.json"
+MODEL_FILE, SUMMARY_FILE, EVALUATION_FILE = "_model.json", "summary.json", "evaluation.json"
 
 
 def features(key: str) -> str:

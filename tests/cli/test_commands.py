@@ -25,6 +25,10 @@ def test_the_demos_black_jeans_rise(cli, tmp_path):
         "--json",
     )
     assert ranked.json[0]["item_id"] == "black slim jeans"
+    logged = [*(f"blue {cut} jeans" for cut in ("straight", "slim", "loose")), "black slim jeans"]
+    where = ("--key", "query_item", "--where", "query = 'men jeans'", "--cautious", "--json")
+    cautious = cli("rank", tmp_path / "coec.toml", *where, "--candidates", ",".join(logged)).json
+    assert cautious[0]["item_id"] == "black slim jeans"
 
 
 def test_the_demo_overwrites_nothing(cli, tmp_path):

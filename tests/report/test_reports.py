@@ -31,7 +31,13 @@ def shop(cli, tmp_path_factory):
         for row in random_log(0, pages=60)
     ]
     write_days(folder / "log", rows)
-    config = write_config(folder, keys=KEYS, features=LEARNT, curve={"context": ["device"]})
+    config = write_config(
+        folder,
+        keys={"query_brand": {"columns": ["query", "brand"]}, **KEYS},
+        features=LEARNT,
+        curve={"context": ["device"], "unit": "pair"},
+        impressions={"page": "request"},
+    )
     assert cli("run", config).status == 0
     return config
 
@@ -56,6 +62,15 @@ def test_rank_reorders_candidates_and_gives_unseen_ones_the_defaults(cli, shop):
         ("002", True),
     ]
     assert "choose one query" in cli(*command).err
+
+
+def test_cautiously_a_candidate_passes_only_those_that_the_evidence_puts_below_it(cli, shop):
+    def order(*options):
+        command = ("rank", shop, "--key", "item", "--candidates", "002,new,newer,007,008")
+        return [row["item"] for row in cli(*command, *options, "--json").json]
+
+    assert order() == ["008", "007", "new", "newer", "002"]
+    assert order("--cautious") == ["new", "007", "008", "newer", "002"]
 
 
 def test_intervals_that_were_not_published_are_worked_out(cli, shop, tmp_path):
@@ -87,6 +102,8 @@ def test_rank_needs_no_spark_and_no_unicode_terminal(shop):
         (["--key", "itme"], "did you mean 'item'"),
         (["--key", "item", "--where", "nope"], "--where"),
         (["--key", "item", "--by", "scor"], "'score'"),
+        (["--key", "item", "--cautious"], "give --candidates"),
+        (["--key", "item", "--cautious", "--candidates", "a", "--by", "coec"], "orders by score"),
     ],
 )
 def test_rank_names_a_wrong_option(cli, shop, options, message):
@@ -106,7 +123,16 @@ def test_csv_holds_no_formula_and_json_lines_are_exact(cli, shop, tmp_path):
 
 
 def test_opensearch_formats(cli, shop, tmp_path):
-    cli("export", shop, "--format", "opensearch-judgments", "--to", tmp_path / "j.json")
+    cli(
+        "export",
+        shop,
+        "--format",
+        "opensearch-judgments",
+        "--key",
+        "pair",
+        "--to",
+        tmp_path / "j.json",
+    )
     judgments = json.loads((tmp_path / "j.json").read_text())
     assert judgments["type"] == "IMPORT_JUDGMENT"
     found = {
@@ -135,6 +161,7 @@ def test_opensearch_formats(cli, shop, tmp_path):
 
 @pytest.fixture(scope="module")
 def page(cli, shop):
+    assert cli("evaluate", shop, "--diversity", "brand").status == 0
     outcome = cli("report", shop, "--to", shop.parent / "report.html", "--query", SCRIPT)
     assert outcome.status == 0, outcome.err
     return shop.parent / "report.html"
@@ -142,9 +169,17 @@ def page(cli, shop):
 
 def test_the_page_stands_alone_and_text_stays_text(page):
     html = page.read_text()
-    assert html.count("<svg") == 6
+    assert html.count("<svg") == 7
     assert "&lt;/script&gt;" in html
     assert not any(tag in html for tag in ("<script", "<img", "<link"))
+
+
+def test_the_page_leads_with_the_answers_for_a_query_and_item(cli, shop, page, tmp_path):
+    html = page.read_text()
+    parts = ['id="answer"', "Lift in click, by pair", "values of brand", "<b>doubtful</b>", "<svg"]
+    assert sorted(parts, key=html.index) == parts
+    assert cli("report", shop, "--key", "query_brand", "--to", tmp_path / "r.html").status == 0
+    assert "Lift in click, by query_brand" in (tmp_path / "r.html").read_text()
 
 
 @pytest.mark.system
@@ -170,4 +205,4 @@ def test_the_page_in_a_browser(page, tmp_path):
     tags, parser = [], HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.append(tag)
     parser.feed(dom)
-    assert (tags.count("svg"), tags.count("img")) == (6, 0)
+    assert (tags.count("svg"), tags.count("img")) == (7, 0)
