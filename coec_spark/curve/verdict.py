@@ -56,7 +56,7 @@ class Verdict:
 UNCHECKED = Verdict(
     "doubtful",
     "the curve was not checked for the ranker's bias",
-    'fit it with curve.method = "debiased"',
+    'fit a new one, with curve.method = "debiased"',
 )
 
 

@@ -87,13 +87,12 @@ class HeldOut:
         kind, noise = self.config.actions[action].kind, self.model.dispersion[action]
         floor = 1e-4 * self.model.mean_rate[action] or 1e-9
         for method, predicted in predictions.items():
-            covariates = self._reasons
-            if method == "score":  # its curve leaves out what the ranker knew
+            covariates, levelled = self._reasons, predicted
+            if method == "score" and predicted.any():  # its curve leaves out what the ranker knew
                 covariates = [*covariates, self._prominence, served[PLACEMENT]]
-            fitted = adjusted(predicted, actual, covariates, noise)
+                levelled = predicted * plain.sum() / predicted.sum()
+            fitted, by_chance = adjusted(levelled, actual, covariates, noise)
             losses = sum_by(self.cluster, row_losses(kind, actual, shown, fitted, floor))
-            # A slope that is fitted to these rows gains half a nat by chance alone.
-            by_chance = sum(each.std() > 0 for each in covariates) / 2 * bool(actual.any())
             losses += by_chance * (1 if kind == "binary" else 2 * noise) / len(losses)
             yield method, losses, actual.sum() / predicted.sum() if predicted.any() else None
 

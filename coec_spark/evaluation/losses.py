@@ -9,6 +9,7 @@ from coec_spark.curve.counts import Floats
 
 Z = 1.6448536269514722  # of a 90% interval
 _STEPS = 8
+_PRIOR = 1.0  # the precision of each slope before any data
 
 
 def row_losses(kind: str, actual: Floats, shown: Floats, predicted: Floats, floor: float) -> Floats:
@@ -23,24 +24,25 @@ def row_losses(kind: str, actual: Floats, shown: Floats, predicted: Floats, floo
 
 def adjusted(
     predicted: Floats, actual: Floats, covariates: Sequence[Floats], noise: float
-) -> Floats:
-    """The predictions with a fitted slope in each covariate, and the same total.
+) -> tuple[Floats, float]:
+    """The predictions with a fitted slope in each covariate, and the nats that chance gains so.
 
     Logged rows were put where they are for a reason. A curve that mistakes that reason for the
     position's effect predicts them better than the true curve, unless both are given the reason.
     """
     if not (covariates and actual.any() and predicted.any()):
-        return predicted
+        return predicted, 0
     design = np.column_stack(covariates)
     slopes, fitted = np.zeros(len(covariates)), predicted
     for _ in range(_STEPS):  # Poisson regression, with a weak prior on the slopes
         mean = fitted * actual.sum() / fitted.sum()
         centred = design - mean @ design / mean.sum()
-        curvature = (centred.T * mean) @ centred / noise + np.eye(len(slopes))
-        move = np.linalg.solve(curvature, centred.T @ (actual - mean) / noise - slopes)
+        curvature = (centred.T * mean) @ centred / noise + _PRIOR * np.eye(len(slopes))
+        move = np.linalg.solve(curvature, centred.T @ (actual - mean) / noise - _PRIOR * slopes)
         slopes += move / max(np.abs(move).max(), 1)
         fitted = predicted * np.exp(design @ slopes)
-    return np.asarray(fitted * predicted.sum() / fitted.sum())
+    freedom = len(slopes) - _PRIOR * np.trace(np.linalg.inv(curvature))
+    return fitted * predicted.sum() / fitted.sum(), float(freedom / 2)
 
 
 def interval(differences: Floats, total: float) -> tuple[float, float, float]:

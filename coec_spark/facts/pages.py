@@ -19,7 +19,8 @@ def numbered(logs: Logs, config: Config) -> Logs:
     source = config.impressions
     if source.page or (config.timed and not source.list):
         return logs
-    rows = logs.impressions.selectExpr("*", f"to_json(struct(*)) as {_AS_READ}")
+    own = ", ".join(sql.name(name) for name in logs.impressions.columns if name != c.FILE)
+    rows = logs.impressions.selectExpr("*", f"to_json(struct({own})) as {_AS_READ}")
     copy = (
         "1" if config.timed else f"row_number() over (partition by {_AS_READ} order by {_AS_READ})"
     )

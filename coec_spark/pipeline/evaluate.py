@@ -135,7 +135,8 @@ def _identity(facts: DataFrame, config: Config) -> list[str]:
 
 def _sample(facts: Facts, cut: int, share: float) -> DataFrame:
     """Whole pages of the days from `cut` on, with an ID for each impression."""
-    identity = sql.hash_as_text(_identity(facts.rows, facts.config))
+    columns = _identity(facts.rows, facts.config)
+    identity = sql.hash_as_text([*columns, *(f"{column} is null" for column in columns)])
     later = facts.rows.where(f"{c.DAY} >= {cut}").selectExpr("*", f"{identity} as {c.ID}")
     return materialize(later.where(sql.sampled([f"coalesce({c.PAGE}, {c.ID})"], share)))
 

@@ -47,6 +47,6 @@ def test_a_curve_that_is_too_steep_predicts_no_better_once_adjusted():
     logged = CURVE * np.exp(0.4 * PROMINENCE) / 4
     actual = np.random.default_rng(0).poisson(logged * 50) * 1.0
     true, confounded = (50 * each * logged.sum() / each.sum() for each in (CURVE, logged))
-    assert adjusted(true, actual, [PROMINENCE], 1) == pytest.approx(
-        adjusted(confounded, actual, [PROMINENCE], 1), rel=1e-3
+    assert adjusted(true, actual, [PROMINENCE], 1)[0] == pytest.approx(
+        adjusted(confounded, actual, [PROMINENCE], 1)[0], rel=1e-3
     )

@@ -64,6 +64,14 @@ def test_every_key_is_measured_on_the_same_rows(found, action):
     assert score["low"] < score["difference"] < score["high"]
 
 
+def test_a_log_that_is_all_randomized_and_has_blank_and_null_keys(spark, tmp_path):
+    rows = [row | {"query": row["query"] and ""} for row in ROWS]
+    shop = learning(curve={"randomized": "true"}, output={"path": tmp_path})
+    found = coec.Job(shop, spark).evaluate(frame(spark, rows))
+    assert (found["held_out"]["impressions"], found["lift"]) == (len(LATER), [])
+    assert found["model"]["verdict"] == "sound"
+
+
 def test_under_a_doubtful_curve_the_answer_says_not_to_trust_the_lift(found):
     assert found["model"]["verdict"] == "doubtful"
     assert found["answer"][-1].startswith("Do not trust these lifts")

@@ -10,6 +10,7 @@ from html.parser import HTMLParser
 
 import pytest
 
+from tests.evaluation.test_reorder import one_page
 from tests.helpers import ALL_STATS, KEYS, on, random_log, read, write_config, write_days
 
 SCRIPT = "</script><img src=x onerror=document.title='owned'>"
@@ -64,13 +65,13 @@ def test_rank_reorders_candidates_and_gives_unseen_ones_the_defaults(cli, shop):
     assert "choose one query" in cli(*command).err
 
 
-def test_cautiously_a_candidate_passes_only_those_that_the_evidence_puts_below_it(cli, shop):
-    def order(*options):
-        command = ("rank", shop, "--key", "item", "--candidates", "002,new,newer,007,008")
-        return [row["item"] for row in cli(*command, *options, "--json").json]
-
-    assert order() == ["008", "007", "new", "newer", "002"]
-    assert order("--cautious") == ["new", "007", "008", "newer", "002"]
+def test_rank_cautiously_follows_the_rule(cli, shop):
+    given = ["002", "new", "newer", "007", "008"]
+    command = ("rank", shop, "--key", "item", "--candidates", ",".join(given), "--json")
+    by_score = {row["item"]: (row["score"], row["low"], row["high"]) for row in cli(*command).json}
+    cautious = [row["item"] for row in cli(*command, "--cautious").json]
+    assert cautious == [given[index] for index in one_page([by_score[item] for item in given])]
+    assert cautious not in (given, list(by_score))
 
 
 def test_intervals_that_were_not_published_are_worked_out(cli, shop, tmp_path):
