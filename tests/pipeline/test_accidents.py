@@ -118,7 +118,8 @@ def test_format_2_tells_another_log_from_its_own_open_days_with_late_rows(spark,
     """The sample holds days 0 to 5 of these rows, and days 4 and 5 are open."""
     shutil.copytree(Path(__file__).parents[1] / "store/samples/2-simple/out", tmp_path / "out")
     learnt = {"smoothing": "auto", "stats": ["actual", "score"], "half_lives": ["3d", "all"]}
-    shop = write_config(tmp_path, update={"late": "2d"}, curve={"user": "user"}, features=learnt)
+    sections = {"update": {"late": "2d"}, "curve": {"user": "user"}, "features": learnt}
+    shop = write_config(tmp_path, quality={"max_per_user": 1000}, **sections)
     job, own = coec.Job(shop, spark), random_log(0, days=6, pages=10)
     for other, command in (
         (random_log(1, days=6, pages=12), job.run),
