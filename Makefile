@@ -1,6 +1,7 @@
 # Each target installs what it needs into a .venv folder, and Java if there is none.
 
 PYTHON ?= python3
+DIST ?= dist
 PYTEST := -m pytest -n 2 --dist worksteal -q
 
 ifeq ($(JAVA_HOME)$(shell command -v java),)
@@ -8,11 +9,21 @@ JAVA := .java/installed
 export PATH := $(PATH):$(CURDIR)/.java/bin
 endif
 
-.PHONY: demo test test-slow test-system test-spark35 test-sail lint bench example
+.PHONY: demo dist test test-slow test-system test-spark35 test-sail lint bench example
 
 demo: .venv/demo $(JAVA)
 	.venv/bin/coec demo
 	@echo "To put coec on your PATH: . .venv/bin/activate"
+
+# For platforms that bring their own PySpark: a wheel without it, and an environment for --archives.
+dist:
+	rm -rf $(DIST)/source $(DIST)/env $(DIST)/coec_spark-*.whl && mkdir -p $(DIST)/source
+	cp -RL coec_spark README.md $(DIST)/source
+	sed '/^    "pyspark>=/d' pyproject.toml > $(DIST)/source/pyproject.toml
+	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir $(DIST) $(DIST)/source
+	$(PYTHON) -m pip install --quiet --no-compile --target $(DIST)/env $(DIST)/coec_spark-*.whl
+	tar -c -C $(DIST)/env . | gzip -1 > $(DIST)/coec-env.tar.gz
+	rm -rf $(DIST)/source $(DIST)/env
 
 test: .venv/test $(JAVA)
 	.venv/bin/python $(PYTEST) -m "not system and not slow"

@@ -1,6 +1,8 @@
 """The jobs as functions of DataFrames. They publish nothing, and keep state in the session."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
 
@@ -25,6 +27,7 @@ from coec_spark.pipeline.storage import LazyStorage, SessionStorage
 from coec_spark.pipeline.training import training_set as _training_set
 from coec_spark.pipeline.update import update as _update
 from coec_spark.pipeline.whole_log import check_whole_log
+from coec_spark.store.scratch import lasting_scratch
 
 __all__ = [
     "Job",
@@ -45,7 +48,7 @@ __all__ = [
 def fit(logs: Logs | DataFrame, config: Config, as_of: date | str | None = None) -> Model:
     """The curve, K and the priors, from the days before `as_of`."""
     logs = Logs.of(logs)
-    with pinned_settings(logs.spark, config.timezone):
+    with _working(logs, config):
         log, facts = check_whole_log(logs, config, optional_day(as_of))
         _log(log.warnings)
         return fit_model(facts, None, log.as_of)
@@ -59,7 +62,7 @@ def run(
 ) -> Result:
     """Feature tables from the whole log, valued by `model` or by one fitted now."""
     logs, model_for = Logs.of(logs), (lambda _: model) if model else None
-    with pinned_settings(logs.spark, config.timezone):
+    with _working(logs, config):
         return _with_rejected_rows(
             _run(logs, config, optional_day(as_of), LazyStorage(), model_for)
         )
@@ -70,7 +73,7 @@ def update(
 ) -> Result:
     """Adds the new and changed days to `state`, an earlier result's. Without one it starts anew."""
     given = Logs.of(logs)
-    with pinned_settings(given.spark, config.timezone):
+    with _working(given, config):
         result = _update(lambda _: given, config, state, optional_day(as_of), SessionStorage())
         return _with_rejected_rows(result)
 
@@ -80,7 +83,7 @@ def training_set(
 ) -> DataFrame:
     """`rows`, each with every key's features as of its own day: its time, less the lag."""
     logs = Logs.of(logs)
-    with pinned_settings(logs.spark, config.timezone):
+    with _working(logs, config):
         built = _training_set(logs, config, rows, timestamp, lag)
     _log(built.summary["warnings"])
     return built.rows
@@ -89,7 +92,7 @@ def training_set(
 def evaluate(logs: Logs | DataFrame, config: Config) -> DataFrame:
     """Held-out loss and calibration by key, action, half-life and method."""
     logs = Logs.of(logs)
-    with pinned_settings(logs.spark, config.timezone):
+    with _working(logs, config):
         found = _evaluate(logs, config)
         _log(found["warnings"])
         return logs.spark.createDataFrame(
@@ -100,8 +103,14 @@ def evaluate(logs: Logs | DataFrame, config: Config) -> DataFrame:
 def propensities(logs: Logs | DataFrame, config: Config, model: Model) -> DataFrame:
     """Each impression, with `<action>_expected` and `<action>_propensity` under the model."""
     logs = Logs.of(logs)
-    with pinned_settings(logs.spark, config.timezone):
+    with _working(logs, config):
         return materialize(_propensities(logs, config, model))
+
+
+@contextmanager
+def _working(logs: Logs, config: Config) -> Iterator[None]:
+    with pinned_settings(logs.spark, config.timezone), lasting_scratch(logs.spark, config.output):
+        yield
 
 
 def _log(warnings: list[str]) -> None:

@@ -9,11 +9,21 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from coec_spark import sql
+from coec_spark.errors import ConfigError
 
 MAX_BROADCAST_HASHES = 5_000_000
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+
+def require_spark_frame(name: str, given: object) -> None:
+    """Classic and Connect frames share no class before Spark 4."""
+    if not (kind := type(given)).__module__.startswith("pyspark.sql"):
+        raise ConfigError(
+            f"{name}: expected a Spark DataFrame, found {kind.__module__.partition('.')[0]}'s "
+            f"{kind.__name__}; convert a pandas frame with spark.createDataFrame(frame)"
+        )
 
 
 def aggregate(frame: DataFrame, by: Iterable[str], expressions: Iterable[str]) -> DataFrame:

@@ -1,10 +1,11 @@
 """`coec.Job`: every command, in the caller's session. The command line is a thin layer over it."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from coec_spark.days import day_range, describe_days, optional_day, to_date, to_
 from coec_spark.engine.settings import READING, overridden, pinned_settings
 from coec_spark.errors import ConfigError, StateError
 from coec_spark.facts.clean import Logs
-from coec_spark.locations import absolute
+from coec_spark.locations import file_system
 from coec_spark.pipeline.evaluate import evaluate
 from coec_spark.pipeline.fit import fit_model
 from coec_spark.pipeline.lookup import lookup
@@ -33,15 +34,16 @@ from coec_spark.pipeline.whole_log import check_whole_log
 from coec_spark.read.fixed_curve import read_fixed_curve
 from coec_spark.read.sources import read_logs, read_source
 from coec_spark.read.stamps import stamps_of
-from coec_spark.read.starter import write_starter
+from coec_spark.starter.propose import propose
 from coec_spark.store import snapshots as s
 from coec_spark.store.erase import erase
 from coec_spark.store.erased import read_erased
 from coec_spark.store.newest import Newest
 from coec_spark.store.publisher import Publisher
 from coec_spark.store.retention import oldest_kept
-from coec_spark.store.scratch import scratch
+from coec_spark.store.scratch import lasting_scratch, scratch, scratch_beside
 from coec_spark.store.snapshots import Snapshots
+from coec_spark.uris import absolute
 
 When = date | str | None
 GivenLogs = Logs | DataFrame | None
@@ -54,15 +56,26 @@ class Job:
     """
 
     def __init__(self, config: Config | str | Path, spark: SparkSession | None = None) -> None:
-        self.config = config if isinstance(config, Config) else Config.load(config)
         self.spark = spark or SparkSession.active()
+        locate = partial(file_system, spark=self.spark)
+        self.config = config if isinstance(config, Config) else Config.load(config, locate)
 
     @staticmethod
-    def init(log: str | Path, to: str | Path, spark: SparkSession | None = None) -> list[str]:
-        """Writes a starter config for a log, and returns what is left to fill in."""
+    def init(
+        logs: Sequence[str | Path] | str | Path,
+        to: str | Path,
+        spark: SparkSession | None = None,
+        **reading: str,
+    ) -> Summary:
+        """Writes a starter config. `reading` may give the logs' `format` and `encoding`."""
         spark = spark or SparkSession.active()
-        with pinned_settings(spark, "UTC"), overridden(spark, READING):
-            return write_starter(spark, absolute(log), Path(to))
+        paths = list(map(absolute, [logs] if isinstance(logs, str | Path) else logs))
+        with (
+            pinned_settings(spark, "UTC"),
+            overridden(spark, READING),
+            scratch_beside(spark, Path(to)),
+        ):
+            return propose(spark, paths, Path(to), reading)
 
     def check(self, logs: GivenLogs = None) -> Summary:
         """Checks the config and the data, and publishes nothing."""
@@ -202,7 +215,10 @@ class Job:
     def lookup(self, rows: DataFrame, as_of: When = None, logs: GivenLogs = None) -> DataFrame:
         """The rows, with every key's features from that snapshot, and fallbacks filled in."""
         tables = self._newest(as_of).snapshot()
-        with pinned_settings(self.spark, self.config.timezone):
+        with (
+            pinned_settings(self.spark, self.config.timezone),
+            lasting_scratch(self.spark, self.config.output),
+        ):
             return lookup(rows, tables, self.config, lambda: self._logs(logs))
 
     def model(self, as_of: When = None) -> Model:

@@ -70,9 +70,12 @@ def cli(spark):
         out, err = io.StringIO(), io.StringIO()
         with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
             patch.setattr(sys, "argv", ["coec", *map(str, arguments)])
-            with pytest.raises(SystemExit) as stop:
-                main()
-        return Outcome(stop.value.code, out.getvalue(), err.getvalue())
+            try:
+                status = main() or 0
+            except SystemExit as stop:
+                status = stop.code
+                assert status, "Databricks takes any exit for a failure"
+        return Outcome(status, out.getvalue(), err.getvalue())
 
     return run
 

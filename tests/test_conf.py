@@ -17,13 +17,16 @@ NOON = 1_772_366_400
 def run(cli, tmp_path):
     shutil.copytree(Path(__file__).parents[1] / "conf", tmp_path / "conf")
 
-    def run(name, logs=None, status=0):
+    def run(name, logs=None, status=0, init=False):
         for folder, records in (logs or {}).items():
             (tmp_path / "data" / folder).mkdir(parents=True)
             (tmp_path / "data" / folder / "part.jsonl").write_text(
                 "\n".join(map(json.dumps, records))
             )
-        outcome = cli("run", tmp_path / f"conf/{name}.toml", "--json")
+        config = tmp_path / ("coec.toml" if init else f"conf/{name}.toml")
+        if init:
+            assert cli("init", tmp_path / "data" / name, "--to", config).status == 0
+        outcome = cli("run", config, "--json")
         return outcome.err if status == outcome.status != 0 else outcome.json
 
     return run
@@ -59,11 +62,24 @@ def test_public_logs_give_their_known_totals(
     assert all(0 < cell["rate"] < float("inf") for cell in curve)
 
 
-@pytest.mark.parametrize(("log", "clicks"), [("expedia", 1_155), ("zozo_random", 38)])
+@pytest.mark.parametrize(
+    ("logs", "impressions", "actions"),
+    [
+        (["expedia.csv"], 24_577, {"click": 1_155, "booking": 715, "revenue": 270_433.83}),
+        (["zozo_random.csv", "zozo_bandit.csv"], 20_000, {"click": 80}),
+        (["yandex.jsonl"], 350_640, {"click": 42_703}),
+        (["trivago.csv"], 36_668, {"click": 1_606}),
+        (["clara_pages.jsonl", "clara_grades.jsonl"], 159_070, {"click": 4_646}),
+        (["ubi.ndjson"], 1_999, {"click": 168, "cart": 108}),
+    ],
+)
 @pytest.mark.slow
-def test_init_on_public_logs(cli, public_logs, tmp_path, log, clicks):
-    cli("init", public_logs / f"{log}.csv.gz", "--to", tmp_path / "coec.toml")
-    assert actual(cli("run", tmp_path / "coec.toml", "--json").json)["click"] == clicks
+@pytest.mark.compiled
+def test_init_on_public_logs(cli, public_logs, tmp_path, logs, impressions, actions):
+    paths, config = (public_logs / f"{log}.gz" for log in logs), tmp_path / "coec.toml"
+    assert cli("init", *paths, "--to", config, "--json").json["to_fill_in"] == []
+    summary = cli("run", config, "--json").json
+    assert (summary["rows"]["used"], actual(summary)) == (impressions, actions)
 
 
 def ga4_event(name, second, *items, user="1.2", **more):
@@ -133,6 +149,16 @@ def test_ga4_never_adds_two_currencies(run, first, second):
     assert "1 x revenue_in_one_currency is not" in run("ga4", {"ga4": events}, status=3)
 
 
+@pytest.mark.slow
+def test_init_knows_ga4_and_leaves_out_the_actions_that_it_lacks(run):
+    events = [
+        ga4_event("view_item_list", 0, listed("a", 1), listed("b", 2)),
+        ga4_event("select_item", 5, listed("b", 2)),
+    ]
+    summary = run("ga4", {"ga4": events}, init=True)
+    assert (summary["rows"]["used"], actual(summary)) == (2, {"click": 1})
+
+
 def test_ubi_with_few_of_its_fields(run, tmp_path):
     def event(name, item, **position):
         attributes = {"object": {"object_id": item}, "position": position}
@@ -162,7 +188,8 @@ def test_metarank_without_fields_in_each_spelling_of_time(run):
     assert [key["rows"] for key in summary["keys"].values()] == [2, 0]
 
 
-def test_metarank(run):
+@pytest.mark.parametrize("init", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_metarank(run, init):
     page = {
         "event": "ranking",
         "id": "r",
@@ -177,7 +204,7 @@ def test_metarank(run):
     ]
     colours = [{"name": "colour", "value": ["white", "black"]}]
     item = {"event": "item", "id": "m", "timestamp": NOON * 1000, "item": "a", "fields": colours}
-    summary = run("metarank", {"metarank": [item, page, page, *clicks]})
+    summary = run("metarank", {"metarank": [item, page, page, *clicks]}, init=init)
     assert (summary["keys"]["query_item"]["rows"], summary["rows"]["used"], actual(summary)) == (
         2,
         2,

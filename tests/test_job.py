@@ -1,5 +1,6 @@
 import shutil
 
+import pandas as pd
 import pytest
 
 import coec_spark as coec
@@ -8,6 +9,7 @@ from tests.helpers import (
     assert_same,
     at,
     by_key,
+    config,
     frame,
     on,
     random_log,
@@ -78,7 +80,7 @@ def test_every_command_runs_and_leaves_the_settings_as_they_were(spark, tmp_path
         return True
 
     calls = [
-        lambda: coec.Job.init(tmp_path / "log", tmp_path / "starter.toml", spark) == [],
+        lambda: coec.Job.init(tmp_path / "log", tmp_path / "starter.toml", spark)["guesses"],
         lambda: job.check()["rows"]["used"] == len(ROWS),
         lambda: job.curve(on(4))["model"]["method"] == "fixed",
         lambda: job.run(fit=False)["model"]["as_of"] == str(on(4)),
@@ -96,3 +98,10 @@ def test_every_command_runs_and_leaves_the_settings_as_they_were(spark, tmp_path
             assert call(), number
             assert settings() == before, number
     assert len(read(tmp_path / "set")) == len(ROWS)
+
+
+def test_a_pandas_frame_gets_a_message(spark):
+    with pytest.raises(coec.ConfigError, match=r"impressions: .* spark.createDataFrame"):
+        coec.run(pd.DataFrame(ROWS), config())
+    with pytest.raises(coec.ConfigError, match="rows: expected a Spark DataFrame"):
+        coec.training_set(frame(spark, ROWS), config(), pd.DataFrame(ROWS))

@@ -1,21 +1,22 @@
 """The `coec` command. Each command imports what it needs, so that the light ones start quickly."""
 
 import io
-import json
 import os
 import sys
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
+from typer.main import get_command
 
 from coec_spark.cli import published, show
 from coec_spark.cli.arguments import AsOf, ConfigPath, checked_date, listed
 from coec_spark.cli.compute import Compute, computes
+from coec_spark.cli.platforms import own_arguments
 from coec_spark.days import day_range, in_days
 from coec_spark.errors import CoecError
-from coec_spark.locations import absolute
+from coec_spark.uris import absolute
 
 app = Typer(
     help="Clicks over expected clicks: ranking features without position bias.",
@@ -56,19 +57,22 @@ def demo(
 @computes
 def init(
     compute: Compute,
-    log: Annotated[str, Argument(help="A file, folder, glob or URI.")],
+    logs: Annotated[
+        list[str], Argument(metavar="LOG...", help="Files, folders, globs or URIs, in any order.")
+    ],
     to: Annotated[Path, Option(help="The config to write.")] = Path("coec.toml"),
+    form: Annotated[
+        str | None, Option("--format", help="As csv, json or parquet, if the names do not say.")
+    ] = None,
+    encoding: Annotated[str | None, Option(help="Of text that is not UTF-8.")] = None,
 ) -> None:
-    """Write a starter config from a log's columns."""
+    """Write a starter config for some logs, and say what it guessed."""
+    reading = {name: value for name, value in (("format", form), ("encoding", encoding)) if value}
     with compute.session(None) as spark:
         from coec_spark.job import Job
 
-        unknown = Job.init(log, to, spark)
-    if compute.as_json:
-        print(json.dumps({"config": str(to), "to_fill_in": unknown}))
-    else:
-        advice = f"Fill in {' and '.join(unknown)}" if unknown else "Check its guesses"
-        show.line(f"Wrote {to}. {advice}, then: coec run {to}")
+        proposed = Job.init(logs, to, spark, **reading)
+    compute.show(proposed)
 
 
 @app.command()
@@ -179,11 +183,17 @@ for command in (published.rank, published.report, published.export):
 
 
 def main(*command: str) -> None:
-    """A job script names its command, and passes on its own arguments."""
+    """A job script names its command, and passes on its own arguments.
+
+    A success returns, as Databricks takes any exit for a failure.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):  # a log's text may not fit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app([*command, *sys.argv[1:]], prog_name="coec")
+        _dispatch([*command, *sys.argv[1:]])
+    except SystemExit as stop:
+        if stop.code:
+            raise
     except Exception as error:
         if os.environ.get("COEC_TRACEBACK"):
             raise
@@ -194,3 +204,15 @@ def main(*command: str) -> None:
         show.line(f"error: {type(error).__name__}: " + "\n".join(lines[:8]), "red", error=True)
         show.line("Set COEC_TRACEBACK=1 for the whole trace.", "dim", error=True)
         sys.exit(1)
+
+
+def _dispatch(given: list[str]) -> None:
+    group: Any = get_command(app)
+    options, flags = set[str](), {"--help"}
+    for command in (group, *group.commands.values()):
+        for parameter in command.params:
+            (flags if getattr(parameter, "is_flag", False) else options).update(parameter.opts)
+    arguments, ignored = own_arguments(given, options, flags)
+    if ignored:
+        show.line(f"Left to the platform: {' '.join(ignored)}", "dim", error=True)
+    group(arguments, prog_name="coec")

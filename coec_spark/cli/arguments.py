@@ -20,7 +20,7 @@ def listed(options: list[str]) -> list[str]:
     return [value for row in csv.reader(options, skipinitialspace=True) for value in row]
 
 
-ConfigPath = Annotated[str, Argument(metavar="CONFIG", help="A TOML file.")]
+ConfigPath = Annotated[str, Argument(metavar="CONFIG", help="A TOML file or URI; also --config.")]
 AsOf = Annotated[
     str | None,
     Option(metavar="DATE", callback=checked_date, help="Count the days before this one."),

@@ -14,6 +14,7 @@ from typer import Option
 from coec_spark.cli import show
 from coec_spark.config import Config
 from coec_spark.errors import ConfigError
+from coec_spark.uris import scheme
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -72,11 +73,15 @@ class Compute:
         reads: Sequence[str] = (),
     ) -> None:
         """Runs a command of `Job`, and shows its summary."""
-        config = config if isinstance(config, Config) else Config.load(config)
-        with self.session(config, reads) as spark:
+        if isinstance(config, str) and not scheme(config):  # a URI may need Spark's file client
+            config = Config.load(config)
+        with self.session(config if isinstance(config, Config) else None, reads) as spark:
             from coec_spark.job import Job
 
             summary = command(Job(config, spark))
+        self.show(summary)
+
+    def show(self, summary: dict[str, Any]) -> None:
         if self.as_json:
             print(json.dumps(summary, indent=2))
         else:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from tempfile import TemporaryFile
 from typing import Any
 
-from pyspark import SparkContext
+import pyspark
 from rich.console import Console
 from rich.progress import Progress, ProgressColumn, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
@@ -20,7 +20,8 @@ class _Tasks(ProgressColumn):
     max_refresh = 0.5
 
     def render(self, task: Any) -> Text:
-        context = SparkContext._active_spark_context
+        classic = getattr(pyspark, "SparkContext", None)  # a client for Connect alone has none
+        context = classic and classic._active_spark_context
         if context is None or getattr(context, "_jsc", None) is None:  # Connect, or still starting
             return Text()
         tracker = context.statusTracker()

@@ -41,6 +41,8 @@ def table(rows: Iterable[dict[str, Any]], title: str = "") -> None:
 def summary(found: dict[str, Any]) -> None:
     if "scores" in found:
         _evaluation(found)
+    elif "guesses" in found:
+        _proposal(found)
     elif erased := found.get("erased"):
         line(f"Erased {erased['values']:,} of {erased['column']}", "bold")
         for name, count in erased["rows"].items():
@@ -53,6 +55,15 @@ def summary(found: dict[str, Any]) -> None:
         line(f"warning: {warning}", "yellow")
     if "output" in found:
         line(f"Output: {found['output']}", "green")
+
+
+def _proposal(found: dict[str, Any]) -> None:
+    for guess in found["guesses"]:
+        value = "" if guess["value"] is None else f" = {guess['value']}"
+        line(f"{guess['setting']}{value}: {guess['why']}", "" if value else "dim")
+    for what in found["to_fill_in"]:
+        line(f"Fill in {what}", "yellow")
+    line(f"Wrote {found['config']}. Check it, then: coec run {found['config']}", "green")
 
 
 def _counts(found: dict[str, Any]) -> None:

@@ -3,7 +3,7 @@
 import math
 import posixpath
 import tomllib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, Self, get_args
 
@@ -16,6 +16,7 @@ from coec_spark.config.checks import disagreements
 from coec_spark.config.sections import ACTIVITY, ALL, Name, Source
 from coec_spark.days import to_date, to_day, whole_days
 from coec_spark.errors import ConfigError, raise_faults, suggest
+from coec_spark.uris import absolute, scheme, split
 
 MAX_BYTES = 1_000_000
 
@@ -43,11 +44,16 @@ class Config(sections.Section):
         raise_faults([*faults, *disagreements(settings)])
 
     @classmethod
-    def load(cls, path: str | Path) -> Self:
-        """Reads a TOML file or URI. Relative paths in it start at its folder."""
-        location = str(path) if "://" in str(path) else str(Path(path).absolute())
+    def load(
+        cls, path: str | Path, locate: Callable[[str], tuple[Any, str]] = fsspec.url_to_fs
+    ) -> Self:
+        """Reads a TOML file or URI. Relative paths in it start at its folder.
+
+        `locate` gives a location's file system, and the path within that.
+        """
+        location = absolute(path)
         try:
-            files, name = fsspec.url_to_fs(location)
+            files, name = locate(location)
             if files.size(name) > MAX_BYTES:
                 raise ConfigError(f"{path}: a config holds at most {MAX_BYTES:,} bytes")
             settings = tomllib.loads(files.cat_file(name).decode("utf-8-sig"))
@@ -221,10 +227,11 @@ def _anchor(settings: dict[str, Any], folder: str) -> None:
     def locate(path: Any) -> Any:
         if isinstance(path, list):
             return [locate(item) for item in path]
-        if not isinstance(path, str) or not path or ":/" in path:
+        if not isinstance(path, str) or not path or scheme(path):
             return path
         joined = posixpath.join(folder, Path(path).expanduser() if path[0] == "~" else path)
-        return joined if "://" in joined else posixpath.normpath(joined)
+        root, within = split(joined)
+        return root + posixpath.normpath(within)
 
     tables = [settings.get(name) for name in ("impressions", "curve", "output")]
     for group in (settings.get("events"), settings.get("lookups")):

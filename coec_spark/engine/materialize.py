@@ -14,6 +14,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from coec_spark.engine.abilities import abilities
+from coec_spark.errors import ConfigError
 from coec_spark.sql import escape_glob
 
 _SCRATCH: ContextVar[str | None] = ContextVar("scratch", default=None)
@@ -40,6 +41,11 @@ def materialize(frame: DataFrame) -> DataFrame:
         folder = f"{scratch}/{uuid4().hex}"
         frame.write.parquet(folder)
         return spark.read.schema(frame.schema).parquet(escape_glob(folder))
+    if abilities(spark).serverless:
+        raise ConfigError(
+            "output.path: this session cannot cache, so set it to a folder that can hold "
+            "intermediate tables, such as one in /Volumes"
+        )
     try:  # in local mode, or for a caller that has given us no storage
         # New column ids: Spark 3.5 cannot join two checkpoints that have inherited the same one.
         return frame.toDF(*frame.columns).localCheckpoint()

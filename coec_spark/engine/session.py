@@ -2,21 +2,22 @@
 
 import os
 import re
-import shutil
 import time
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 
-from pyspark import SparkConf, SparkContext
+import pyspark
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from coec_spark.config import Config
 from coec_spark.engine import tuning
 from coec_spark.engine.abilities import abilities, is_local_master
+from coec_spark.engine.java import refuse_unsupported, require_java
 from coec_spark.engine.settings import overridden
 from coec_spark.engine.signals import stopping_on_signals
 from coec_spark.errors import CoecError
@@ -40,16 +41,23 @@ def session(
             abilities(spark)
             with stopping_on_signals(spark.interruptAll):
                 yield spark
+    elif not remote and (existing := _existing()):
+        with overridden(existing, conf):
+            yield existing
     elif remote := remote or (None if master else os.environ.get("SPARK_REMOTE")):
         with _connected(remote, conf) as spark, stopping_on_signals(spark.interruptAll):
             yield spark
-    elif active := SparkSession.getActiveSession():
-        with overridden(active, conf):
-            yield active
     else:
         conf = conf | ({"spark.master": master} if master else {})
         with _classic(conf, config, reads) as spark:
             yield spark
+
+
+def _existing() -> SparkSession | None:
+    """A platform's own, in any thread. It is not ours to tune or to stop."""
+    with suppress(PySparkException):
+        return SparkSession.active()
+    return None
 
 
 def is_submitted() -> bool:
@@ -60,18 +68,23 @@ def is_submitted() -> bool:
 def _classic(
     conf: dict[str, str], config: Config | None, reads: Sequence[str]
 ) -> Iterator[SparkSession]:
+    from pyspark import SparkConf, SparkContext  # a client for Connect alone has neither
+
+    is_ours = SparkContext._active_spark_context is None
     defaults = {
         "spark.app.name": "coec",
         "spark.log.level": "WARN",
         "spark.ui.showConsoleProgress": "false",
     }
-    if config and (config.output.database or any(s.table for s in config.sources.values())):
-        defaults["spark.sql.catalogImplementation"] = "hive"
+    if not config or config.output.database or any(s.table for s in config.sources.values()):
+        defaults["spark.sql.catalogImplementation"] = "hive"  # it is opened only if it is used
     if is_submitted():
         SparkContext._ensure_initialized()  # only then does SparkConf see spark-submit's settings
         given = dict(SparkConf().getAll()) | conf
+        if is_ours and (jvm := SparkContext._jvm):
+            refuse_unsupported(jvm.System.getProperty("java.version"), pyspark.__version__)
     else:
-        _require_java()
+        require_java()
         given = _site_defaults() | conf
     if is_local_master(given.setdefault("spark.master", "local[*]")):
         defaults |= tuning.local_mode(
@@ -84,19 +97,8 @@ def _classic(
         spark = SparkSession.Builder().config(conf=settings).getOrCreate()
     with stopping_on_signals(spark.sparkContext.cancelAllJobs):
         yield spark
-    if is_submitted():  # a cluster manager takes an open context for a failure
+    if is_submitted() and is_ours:  # a cluster manager takes an open context for a failure
         spark.stop()
-
-
-def _require_java() -> None:
-    home = os.environ.get("JAVA_HOME")
-    if shutil.which("java", path=Path(home, "bin") if home else None):
-        return
-    raise CoecError(
-        (f"JAVA_HOME is {home}, which has no bin/java. " if home else "")
-        + "Java 17 or later is needed: `sudo apt install default-jre-headless`, or "
-        "`conda install -c conda-forge openjdk`; or use --engine sail"
-    )
 
 
 def _site_defaults() -> dict[str, str]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from coec_spark.engine.abilities import is_local_master
+from coec_spark.engine.abilities import FOLDER_TYPES, is_local_master
 from coec_spark.errors import ConfigError
 
 TIMEZONE = "spark.sql.session.timeZone"
@@ -16,7 +16,7 @@ FEW_GROUPS = "spark.sql.codegen.aggregate.map.twolevel.enabled"
 
 # For files that we open ourselves. On Connect they would also change a caller's lazy DataFrame.
 READING = {
-    "spark.sql.sources.partitionColumnTypeInference.enabled": "false",  # '007' is not 7
+    FOLDER_TYPES: "false",  # '007' is not 7
     "spark.sql.csv.parser.columnPruning.enabled": "false",  # pruning hides malformed rows
     "spark.sql.legacy.parquet.nanosAsLong": "true",
     "spark.sql.legacy.javaCharsets": "true",
@@ -41,13 +41,20 @@ _FAILED_CAST = r"(?s)(?:Cannot|Can't) cast (?:(?:string|value) .* )?to (?:value 
 @contextmanager
 def pinned_settings(spark: SparkSession, timezone: str) -> Iterator[None]:
     """Pins what a result depends on, and what its cost depends on unless the caller has set it."""
-    is_local = is_local_master(spark.conf.get("spark.master", None))
+    is_local = is_local_master(value_of(spark, "spark.master"))
     with (
         overridden(spark, _REQUIRED | {TIMEZONE: timezone}),
         overridden(spark, _PREFERRED | (_PREFERRED_LOCALLY if is_local else {}), unless_set=True),
         _explaining_engine_limits(),
     ):
         yield
+
+
+def value_of(spark: SparkSession, setting: str) -> str | None:
+    """None also where the session refuses to say."""
+    with suppress(PySparkException):
+        return spark.conf.get(setting, None)
+    return None
 
 
 @contextmanager

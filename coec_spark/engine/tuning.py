@@ -7,6 +7,7 @@ from pathlib import Path
 from fsspec.implementations.local import LocalFileSystem
 
 from coec_spark.config import Config
+from coec_spark.uris import scheme
 
 SAIL = {
     "RUST_LOG": "error",
@@ -72,7 +73,7 @@ def is_small(config: Config, *others: str) -> bool:
     sources = config.sources.values()
     paths = [path for source in sources for path in source.path]
     paths += [*others, f"{config.output.path}/_state"]
-    if any(source.table for source in sources) or any(":/" in path for path in paths):
+    if any(source.table for source in sources) or any(map(scheme, paths)):
         return False
     disk = LocalFileSystem()
     sizes = (

@@ -20,7 +20,7 @@ from coec_spark.facts.lookups import JoinedLookup, join_lookup, wanted_columns
 from coec_spark.facts.rows import Rows
 from coec_spark.facts.tally import Tally
 from coec_spark.facts.user_cap import cap_counts, cap_impressions
-from coec_spark.frames import union
+from coec_spark.frames import require_spark_frame, union
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,10 @@ class Logs:
     lookups: Mapping[str, DataFrame] = field(default_factory=dict)
     stamps: Mapping[str, str] = field(default_factory=dict, repr=False)  # see `read/stamps.py`
     erased: Erased = field(default=NOTHING_ERASED, repr=False)
+
+    def __post_init__(self) -> None:
+        for name, frame in {"impressions": self.impressions, **self.events, **self.lookups}.items():
+            require_spark_frame(name, frame)
 
     @staticmethod
     def of(logs: "Logs | DataFrame") -> "Logs":

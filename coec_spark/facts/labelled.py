@@ -20,6 +20,7 @@ from coec_spark.facts.lookups import join_lookup, wanted_columns
 from coec_spark.facts.parse import take_keys
 from coec_spark.facts.rows import Rows
 from coec_spark.facts.tally import Tally
+from coec_spark.frames import require_spark_frame
 
 _NOW = "_now"
 
@@ -46,6 +47,7 @@ def read_labelled(
     open_logs: Callable[[], Logs], config: Config, frame: DataFrame, timestamp: str | None, lag: str
 ) -> Labelled:
     """Without a `timestamp`, the rows are of this moment."""
+    require_spark_frame("rows", frame)
     impressions, faults, open_logs = config.impressions, list[str](), cache(open_logs)
     time_format = impressions.time_format if timestamp == impressions.timestamp else None
     source = impressions.model_copy(

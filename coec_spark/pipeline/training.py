@@ -21,6 +21,7 @@ from coec_spark.features.timeline import MAX_HALF_LIVES
 from coec_spark.features.value import value
 from coec_spark.pipeline.fit import daily_models
 from coec_spark.pipeline.stages import Stages
+from coec_spark.pipeline.unmatched_rows import refuse_unmatched
 from coec_spark.pipeline.whole_log import check_whole_log
 
 
@@ -59,6 +60,7 @@ def training_set(
     keyed = labelled.typed_like(dict(facts.rows.dtypes))
     joined, matched = with_features(keyed, config, features_of, [c.AS_OF])
     counts = labelled.tally.summary()
+    refuse_unmatched(labelled, facts.rows, config, matched)
     summary = log.summary() | {
         "training_rows": counts["read"],
         "rows_without_a_time": counts["rejected"],

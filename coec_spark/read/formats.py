@@ -77,11 +77,14 @@ def _by_schema(files: list[File], form: str) -> list[list[File]]:
 
 
 def _orc(spark: SparkSession, files: list[File], source: Source) -> DataFrame:
-    return _load(spark.read.format("orc"), files, {"mergeSchema": True} | source.options)
+    return _load(spark, spark.read.format("orc"), files, {"mergeSchema": True} | source.options)
 
 
-def _load(reader: Any, files: list[File], options: dict[str, Any]) -> DataFrame:
-    base = {"basePath": files[0].base} if files[0].partition else {}
+def _load(
+    spark: SparkSession, reader: Any, files: list[File], options: dict[str, Any]
+) -> DataFrame:
+    has_columns = files[0].partition and abilities(spark).folder_columns
+    base = {"basePath": files[0].base} if has_columns else {}
     frame: DataFrame = reader.options(**base | options).load(
         [escape_glob(file.uri) for file in files]
     )
@@ -96,7 +99,7 @@ def _parquet(spark: SparkSession, files: list[File], source: Source) -> DataFram
     if nanos and not abilities(spark).nanosecond_times:
         merged = pa.unify_schemas([pq.read_schema(f.path, filesystem=f.system) for f in files])
         reader = reader.schema(from_arrow_schema(merged, prefer_timestamp_ntz=True))
-    frame = _load(reader, files, {"mergeSchema": True} | source.options)
+    frame = _load(spark, reader, files, {"mergeSchema": True} | source.options)
     for field in nanos:
         if dict(frame.dtypes).get(field.name) == "bigint":
             micros = f"({sql.name(field.name)} div 1000)"
@@ -117,7 +120,7 @@ def _csv(spark: SparkSession, files: list[File], dialect: Dialect, source: Sourc
     }
     schema = ", ".join(f"{sql.name(name)} string" for name in (*dialect.names, c.MALFORMED))
     reader = spark.read.format("csv").schema(schema)
-    frame = _with_file(_load(reader, files, options | source.options | {"header": False}))
+    frame = _with_file(_load(spark, reader, files, options | source.options | {"header": False}))
     last = sql.name(dialect.names[-1])
     trimmed = f"nullif(trim(trailing '\\r' from {last}), '')"
     return frame.withColumn(
@@ -127,7 +130,7 @@ def _csv(spark: SparkSession, files: list[File], dialect: Dialect, source: Sourc
 
 def _json(spark: SparkSession, files: list[File], source: Source, keys: JsonKeys) -> DataFrame:
     reader = spark.read.format("text").schema(f"{TEXT} string")
-    lines = _load(reader, files, source.options | {"wholetext": is_read_whole(source)})
+    lines = _load(spark, reader, files, source.options | {"wholetext": is_read_whole(source)})
     return parse_json(files[0].uri, _with_file(lines), source, keys.used)
 
 

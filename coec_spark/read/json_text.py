@@ -25,6 +25,7 @@ TEXT = "_text"
 # A number that neither a long nor a double can hold is an id, and is read as text.
 LONG_NUMBER = r"-?(?:\d{20,}+(?!\.)|(?=[0.]*+[1-9](?:\.?\d){16}[0.]*+[1-9])\d++\.\d++)(?![eE])"
 _STRING = r'"(?:[^"\\]++|\\.?)*+"?'
+_KEY = r'[{,]\s*+"([^"\\]*+)"\s*+:'
 _NEXT_VALUE = r"\s*+[{\[]"  # within a value, this never follows a closing bracket
 _VALUE = rf'(?:{_STRING}|[^"}}\]]++|[}}\]](?!{_NEXT_VALUE}))++[}}\]]?'
 _UP_TO_LONG_NUMBER = rf'\G((?:{_STRING}|[^"\d-]++|(?!{LONG_NUMBER})[\d.eE+-]++)*+)({LONG_NUMBER})'
@@ -50,7 +51,7 @@ def parse_json(uri: str, lines: DataFrame, source: Source, config_words: set[str
     if _is_untidy(values, found, config_words):
         values = _tidied(values)
         found = _infer_schema(values.selectExpr(array), options)
-    if respellings := _respellings(found, config_words):
+    if respellings := _respellings(_spellings(values, found), found, config_words):
         for spelling, usual in respellings.items():
             key, replacement = rf'"{re.escape(spelling)}"(?=\s*:)', usual.replace("$", r"\$")
             quoted = sql.text(f'"{replacement}"')
@@ -142,12 +143,20 @@ def _fields(kind: DataType) -> Iterator[StructField]:
             yield from _fields(field.dataType)
 
 
-def _respellings(record: StructType, config_words: set[str]) -> dict[str, str]:
+def _spellings(values: DataFrame, record: StructType) -> set[str]:
+    """Of every key. A session that cannot be made case-sensitive infers only one for each."""
+    if not abilities(values.sparkSession).serverless:
+        return {field.name for field in _fields(record)}
+    keys = values.selectExpr(f"explode(regexp_extract_all({TEXT}, {sql.text(_KEY)}, 1))")
+    return {key for (key,) in keys.distinct().collect()}
+
+
+def _respellings(keys: set[str], record: StructType, config_words: set[str]) -> dict[str, str]:
     """Maps the other spellings of a column, or of a nested key that the config uses, to one."""
     wanted = config_words | {name.casefold() for name in record.names}
     spellings = defaultdict(set)
-    for field in _fields(record):
-        spellings[field.name.casefold()].add(field.name)
+    for key in keys:
+        spellings[key.casefold()].add(key)
     return {
         spelling: max(spellings[key])
         for key in sorted(wanted & spellings.keys())

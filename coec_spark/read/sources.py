@@ -11,7 +11,7 @@ from coec_spark import columns as c
 from coec_spark import sql
 from coec_spark.config import Config
 from coec_spark.config.sections import Source
-from coec_spark.engine.abilities import abilities, unsupported
+from coec_spark.engine.abilities import abilities, refresh_table, unsupported
 from coec_spark.errors import ConfigError, raise_faults
 from coec_spark.facts.clean import Logs
 from coec_spark.facts.column_types import Part, union_in_common_types
@@ -85,7 +85,10 @@ def _files(
     groups: dict[tuple[Any, ...], list[File]] = defaultdict(list)
     for file in files:
         if not (kind := form or file.format):
-            raise ConfigError(f"{where}: cannot tell what {file.uri} is; set format, or use a glob")
+            raise ConfigError(
+                f"{where}: cannot tell what {file.uri} is; set format (for init, --format), or use "
+                "a glob"
+            )
         dialect = None
         if kind == "csv":
             dialect = describe(
@@ -114,7 +117,7 @@ def _table(spark: SparkSession, where: str, table: str) -> DataFrame:
     if not abilities(spark).catalog:
         raise unsupported(f"{where}.table", "read a catalog table, only a path")
     try:
-        spark.catalog.refreshTable(table)  # a long-lived session remembers yesterday's files
+        refresh_table(spark, table)
         frame = spark.table(table)
         frame.schema  # noqa: B018 - Connect looks for the table only now
     except AnalysisException as error:

@@ -8,12 +8,14 @@ from pyspark.sql import functions as F
 
 from coec_spark import sql
 from coec_spark.config.sections import Output
+from coec_spark.engine.abilities import refresh_table
 from coec_spark.engine.settings import overridden
 from coec_spark.errors import ConfigError
 from coec_spark.sql import escape_glob
 from coec_spark.store.snapshots import CURVE, DEFAULTS, Snapshots, snapshot
 
 _INTEGERS = ["tinyint", "smallint", "int", "bigint"]
+_HIVE_CATALOGS = ("spark_catalog", "hive_metastore")  # Unity Catalog lists the folders itself
 _DELTA_RETENTION_CHECK = "spark.databricks.delta.retentionDurationCheck.enabled"
 
 
@@ -24,6 +26,12 @@ class Catalog:
         self.spark, self.store, self.format = spark, store, output.format
         self._parts = str(output.database).split(".")
         self.database = ".".join(map(sql.name, self._parts))
+        catalog = self._parts[0] if len(self._parts) > 1 else spark.catalog.currentCatalog()
+        if self.format == "parquet" and catalog.lower() not in _HIVE_CATALOGS:
+            raise ConfigError(
+                f"output.format: only a Hive metastore can hide a date's Parquet folder until it "
+                f'is whole, and {catalog} is another catalog; set it to "delta" or "iceberg"'
+            )
         spark.sql(f"create database if not exists {self.database}")
 
     def refuse_other_types(self, table: str, staged: str) -> None:
@@ -50,7 +58,7 @@ class Catalog:
             partition, location = f"partition (as_of = '{as_of}')", f"location {sql.text(folder)}"
             self.spark.sql(f"alter table {name} add if not exists {partition} {location}")
             self.spark.sql(f"alter table {name} {partition} set {location}")  # the output may move
-            self.spark.catalog.refreshTable(name)
+            refresh_table(self.spark, name)
             return
         rows = rows.withColumn("as_of", F.lit(as_of))
         columns = (

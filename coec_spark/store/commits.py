@@ -1,6 +1,6 @@
 """A run stages its work in a folder of its own, then commits by creating one numbered file.
 
-Only one run can create a given number. Whatever follows the commit can be repeated, so the next
+Only one run can take a given number. Whatever follows the commit can be repeated, so the next
 run finishes what a crash interrupted.
 """
 
@@ -40,7 +40,7 @@ class Commit:
 class Commits:
     def __init__(self, store: Snapshots) -> None:
         self.store = store
-        self.number = self._newest()
+        self.number = max(self._taken().values(), default=0)
         self.last, self.damage = self._read()
         self.run = f"run-{self.number + 1}-{uuid4().hex[:12]}"
 
@@ -48,15 +48,24 @@ class Commits:
         return f"{FOLDER}/{run or self.run}"
 
     def commit(self, commit: Commit) -> None:
-        name, fields = f"commit-{self.number + 1}.json", asdict(commit)
+        """Not every client creates a file exclusively, but every store lists what it holds.
+
+        So a run claims its number first, and goes on only if it then sees no rival. The next run
+        passes over the number of a claim that a crash has left.
+        """
+        claim, fields = self.run.replace("run", "claim"), asdict(commit)
+        self.store.write(b"", FOLDER, claim)
         try:
-            with self.store.files.open(self.store.path(FOLDER, name), "xb") as file:
+            rivals = [name for name, number in self._taken().items() if number > self.number]
+            if rivals != [claim] or self.is_overtaken():
+                raise self.conflict()
+            path = self.store.path(FOLDER, f"commit-{self.number + 1}.json")
+            with self.store.files.open(path, "xb") as file:
                 file.write(json.dumps(fields | {"checksum": _checksum(fields)}).encode())
         except FileExistsError:
             raise self.conflict() from None
-        if self._newest() > self.number + 1:  # the number had been used, and cleaned up
-            self.store.remove(FOLDER, name)
-            raise self.conflict()
+        finally:
+            self.store.remove(FOLDER, claim)
         self.number, self.last, self.damage = self.number + 1, commit, None
 
     def is_overtaken(self) -> bool:
@@ -67,7 +76,8 @@ class Commits:
 
     def conflict(self) -> ConflictError:
         return ConflictError(
-            f"another run published to {self.store.location} first; this one changed nothing"
+            f"another run published to {self.store.location} first, or was about to; this one "
+            "changed nothing"
         )
 
     def abandon(self) -> None:
@@ -80,7 +90,7 @@ class Commits:
         if state := self.last.state:
             used |= {f"{self.folder(state.run)}/{STATE_FILE}", *state.folders}
         for name in self.store.names(FOLDER):
-            if (match := re.match(r"(run|commit)-(\d+)", name)) and int(match[2]) <= number:
+            if (match := re.match(r"(run|claim|commit)-(\d+)", name)) and int(match[2]) <= number:
                 self._remove_unused(f"{FOLDER}/{name}", used)
 
     def _remove_unused(self, path: str, used: set[str]) -> None:
@@ -94,8 +104,10 @@ class Commits:
         found = (re.fullmatch(r"commit-(\d+)\.json", name) for name in self.store.names(FOLDER))
         return sorted(int(match[1]) for match in found if match)
 
-    def _newest(self) -> int:
-        return max(self._numbers(), default=0)
+    def _taken(self) -> dict[str, int]:
+        """The commits and claims, with their numbers."""
+        found = (re.match(r"(?:claim|commit)-(\d+).*", name) for name in self.store.names(FOLDER))
+        return {match[0]: int(match[1]) for match in found if match}
 
     def _read(self) -> tuple[Commit, str | None]:
         """The last commit, or else what is wrong with it.

@@ -195,3 +195,18 @@ def test_many_keys_each_get_their_features(spark):
     (row,) = coec.training_set(frame(spark, rows), config(keys=keys), asked).collect()
     shown = sum(other["item"] == row.item for other in rows)
     assert [row[f"{key}_impressions_all"] for key in keys] == [shown] * 30
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"item": "sku-1"}, "keys.item: 0 of the rows' 1 .* have 'sku-1', and the log '000'"),
+        ({"item": None}, "rows have None, and the log '000'"),
+        ({"ts": at(hours=1)}, "the last is of 2026-03-01, .* only from 2026-03-02"),
+    ],
+)
+@pytest.mark.slow
+def test_rows_that_match_nothing_are_refused(spark, change, message):
+    rows = random_log(0, days=2, pages=9)
+    with pytest.raises(coec.DataError, match=message):
+        coec.training_set(frame(spark, rows), config(), frame(spark, [rows[-1] | change]))

@@ -7,12 +7,14 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pyspark
 import pytest
 
 from tests.helpers import ACTIONS, KEYS, random_log, write_config, write_days
 
+PROJECT = Path(__file__).parents[2]
 SPARK_HOME = Path(pyspark.__file__).parent
 ENV = os.environ | {
     "SPARK_LOCAL_IP": "127.0.0.1",
@@ -43,8 +45,25 @@ def finished(*command, cwd, env=QUICK):
     done = subprocess.run(
         list(map(str, command)), cwd=cwd, env=env, capture_output=True, text=True, timeout=600
     )
-    assert done.returncode == 0, done.stderr[-3000:]
+    assert done.returncode == 0, done.stdout[-1000:] + done.stderr[-3000:]
     return done.stdout
+
+
+def maven_jars(coordinates, alone=False):
+    """Fetched by Spark's own Ivy, with what it depends on unless `alone`."""
+    group, name, version, *classifiers = coordinates.split(":")
+    artifacts = "".join(f'<artifact name="{name}" m:classifier="{c}"/>' for c in classifiers)
+    module = f"""
+        <ivy-module version="2.0" xmlns:m="http://ant.apache.org/ivy/maven">
+        <info organisation="tests" module="{name}-{os.getpid()}"/><dependencies>
+        <dependency org="{group}" name="{name}" rev="{version}" conf="default->default"
+            transitive="{str(not alone).lower()}">{artifacts}</dependency>
+        </dependencies></ivy-module>"""
+    with TemporaryDirectory() as folder:
+        Path(folder, "ivy.xml").write_text(module.strip())
+        ivy = ("java", "-jar", *SPARK_HOME.glob("jars/ivy-*.jar"), "-cachepath", "found")
+        finished(*ivy, "-cache", Path.home() / ".ivy2/coec-tests", cwd=folder)
+        return Path(folder, "found").read_text().strip().split(os.pathsep)
 
 
 def conf_options(*settings):

@@ -1,20 +1,19 @@
 import json
+import os
 import shutil
 import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import psutil
 import pyspark
 import pytest
 
 from tests.helpers import assert_same, by_key, debris, on
-from tests.system.conftest import ENV, SPARK_HOME, coec, conf_options, finished, free_port
+from tests.system.conftest import ENV, PROJECT, SPARK_HOME, coec, conf_options, finished, free_port
 
 pytestmark = pytest.mark.system
-PROJECT = Path(__file__).parents[2]
 
 
 def taken(shop):
@@ -103,8 +102,8 @@ def test_spark_submit_on_a_cluster_of_two_workers(cluster, shop, local, tmp_path
     assert submit("build_training_set", *rows, "--to", "set")["match_rate"]["item"] == 1
 
 
-@pytest.mark.end_to_end
-def test_spark_connect(serve, shop, local, tmp_path):
+@pytest.fixture
+def connect(serve):
     port = free_port()
     settings = [
         f"spark.connect.grpc.binding.port={port}",
@@ -118,9 +117,34 @@ def test_spark_connect(serve, shop, local, tmp_path):
         )
     server = "--class", "org.apache.spark.sql.connect.service.SparkConnectServer", "spark-internal"
     serve(port, SPARK_HOME / "bin/spark-submit", *conf_options(*settings), *server)
-    coec("run", shop, "--remote", f"sc://127.0.0.1:{port}", cwd=tmp_path)
-    coec("update", shop, "--as-of", on(12), "--remote", f"sc://127.0.0.1:{port}", cwd=tmp_path)
+    return f"sc://127.0.0.1:{port}"
+
+
+@pytest.mark.end_to_end
+def test_spark_connect(connect, shop, local, tmp_path):
+    coec("run", shop, "--remote", connect, cwd=tmp_path)
+    coec("update", shop, "--as-of", on(12), "--remote", connect, cwd=tmp_path)
     assert_same(taken(shop), local)
+
+
+def test_every_job_under_the_restrictions_of_serverless(connect, cli, shop, tmp_path):
+    for day in (9, 12):
+        assert cli("update", shop, "--as-of", on(day)).status == 0
+    wanted = taken(shop)
+    script = ("-m", "tests.system.serverless", connect, shop)
+    finished(sys.executable, *script, cwd=PROJECT)
+    assert_same(taken(shop), wanted)
+
+
+def test_the_lowest_versions_run_the_demo(tmp_path):
+    uv, python = (sys.executable, "-m", "uv"), tmp_path / "env/bin/python"
+    finished(*uv, "venv", "--python", sys.executable, "env", cwd=tmp_path)
+    lowest = ("--resolution", "lowest-direct", "--python", python, "-e", PROJECT)
+    env = os.environ | {"UV_NATIVE_TLS": "1", "SPARK_LOCAL_IP": "127.0.0.1"}
+    finished(*uv, "pip", "install", *lowest, cwd=tmp_path, env=env)
+    assert "black slim jeans" in finished(python, "-m", "coec_spark", "demo", cwd=tmp_path, env=env)
+    report = ("report", "coec-demo/coec.toml", "--to", "r.html")
+    finished(python, "-m", "coec_spark", *report, cwd=tmp_path, env=env)
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

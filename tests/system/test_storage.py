@@ -1,14 +1,13 @@
-"""Real tables and S3, as source and as output. Jars come from Maven, and are Spark 3.5's."""
+"""Real catalog tables, as source and as output. Jars come from Maven, and are Spark 3.5's."""
 
 import json
 import sys
 
-import fsspec
 import pyarrow.parquet as pq
 import pytest
 
-from tests.helpers import at, debris, on, write_config
-from tests.system.conftest import ROWS, coec, finished, free_port, needs_jars
+from tests.helpers import at, on, write_config
+from tests.system.conftest import ROWS, coec, finished, needs_jars
 
 pytestmark = pytest.mark.system
 WITH_JARS = [needs_jars, pytest.mark.end_to_end]
@@ -108,39 +107,3 @@ def test_catalog_tables(shop, tmp_path, form):
         folder = "lake/shop/log" if form == "iceberg" else "spark-warehouse/shop.db/log"
         config = write_config(tmp_path, impressions={"path": folder})
         assert coec("check", config, cwd=tmp_path, conf=conf)["rows"]["used"] == len(ROWS) * 3 // 4
-
-
-@needs_jars
-@pytest.mark.end_to_end
-def test_s3(serve, shop, tmp_path):
-    port = free_port()
-    serve(port, sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port)
-    endpoint = f"http://127.0.0.1:{port}"
-    s3 = fsspec.filesystem(
-        "s3", endpoint_url=endpoint, key="dummy", secret="dummy", use_listings_cache=False
-    )
-    s3.mkdir("shop")
-    s3.put(str(tmp_path / "log"), "shop/log", recursive=True)
-    s3a = {
-        "endpoint": endpoint,
-        "access.key": "dummy",
-        "secret.key": "dummy",
-        "path.style.access": "true",
-    }
-    s3a["aws.credentials.provider"] = "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider"
-    conf = {f"spark.hadoop.fs.s3a.{name}": value for name, value in s3a.items()}
-    conf["spark.jars.packages"] = "org.apache.hadoop:hadoop-aws:3.3.4"
-    for marker in ("log/", f"log/date={on(10)}/"):  # as Hadoop and consoles leave for a folder
-        s3.call_s3("put_object", Bucket="shop", Key=marker)
-    output = {"path": "s3a://shop/out", "keep": "1d"}
-    for day, path in ((9, "s3a://shop/log"), (12, "s3a://shop/log/date=*/*.parquet")):
-        config = write_config(tmp_path, impressions={"path": path}, output=output)
-        coec("update", config, "--as-of", on(day), cwd=tmp_path, conf=conf)
-    (snapshot,) = s3.ls("shop/out/features/item")
-    assert s3.exists(f"{snapshot}/_SUCCESS")
-    assert sum(pq.read_table(snapshot, filesystem=s3)["impressions_all"].to_pylist()) == len(ROWS)
-    s3.get("shop/out", str(tmp_path / "copy"), recursive=True)
-    assert not debris(tmp_path / "copy")
-    assert not [name for name in s3.find("shop/out") if "staged" in name]
-    with pytest.raises(FileExistsError), s3.open("shop/out/_state/commit-2.json", "xb") as taken:
-        taken.write(b"{}")

@@ -1,18 +1,20 @@
-"""HDFS for fsspec, through Spark's own client. Arrow's cannot create a file exclusively."""
+"""Spark's own file client for fsspec. It has the user's keys, roles, endpoints and encryption."""
 
+import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
-from urllib.parse import urlsplit
 
 from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 from py4j.protocol import Py4JJavaError
-from pyspark import SparkContext
+from pyspark.sql import SparkSession
+
+from coec_spark.uris import split
 
 _ERRORS = {
     "FileNotFoundException": FileNotFoundError,
-    "FileAlreadyExistsException": FileExistsError,
-    "AlreadyBeingCreatedException": FileExistsError,
+    "FileAlreadyExistsException|AlreadyBeingCreatedException": FileExistsError,
+    "AccessDeniedException|AccessControlException": PermissionError,
 }
 
 
@@ -22,34 +24,52 @@ def _as_os_errors() -> Iterator[None]:
         yield
     except Py4JJavaError as error:
         message = str(error.java_exception.toString()).splitlines()[0]
-        kind = next((kind for name, kind in _ERRORS.items() if name in message), OSError)
-        raise kind(message) from None
+        kinds = (kind for names, kind in _ERRORS.items() if re.search(names, message))
+        raise next(kinds, OSError)(message) from None
 
 
-class Hdfs(AbstractFileSystem):  # type: ignore[misc]
-    """Paths are absolute, without the name node."""
+def has_client(spark: SparkSession, scheme: str) -> bool:
+    """Whether the driver has the jars for a scheme."""
+    session: Any = spark
+    try:
+        session._jvm.org.apache.hadoop.fs.FileSystem.getFileSystemClass(scheme, _settings(spark))
+    except Py4JJavaError:
+        return False
+    return True
 
-    protocol, root_marker, cachable = "hdfs", "/", False
 
-    def __init__(self, location: str, context: SparkContext) -> None:
+def _settings(spark: Any) -> Any:
+    """Those that Spark reads with: core-site.xml, `spark.hadoop.*` and the session's own."""
+    return spark._jsparkSession.sessionState().newHadoopConf()
+
+
+class HadoopFiles(AbstractFileSystem):  # type: ignore[misc]
+    """One bucket, container or cluster. Paths are absolute within it."""
+
+    root_marker, cachable = "/", False
+
+    def __init__(self, location: str, spark: SparkSession) -> None:
         super().__init__()
-        java: Any = context
-        hadoop = java._jvm.org.apache.hadoop.fs
-        self.java_path = hadoop.Path
-        self._overwrite = java._gateway.new_array(hadoop.Options.Rename, 1)
-        self._overwrite[0] = hadoop.Options.Rename.OVERWRITE
-        root = self.java_path(f"hdfs://{urlsplit(location).netloc}/")
+        session: Any = spark
+        self.java, self._settings = session._jvm, _settings(spark)
+        self.java_path = self.java.org.apache.hadoop.fs.Path
         with _as_os_errors():
-            self.client = root.getFileSystem(java._jsc.hadoopConfiguration())
+            self.client = self.java_path(f"{split(location)[0]}/").getFileSystem(self._settings)
 
     @classmethod
     def _strip_protocol(cls, path: str) -> str:
-        within = path.split("/", 3)[3:] if path.startswith("hdfs://") else [path]
-        return "/" + "".join(within).strip("/")
+        return "/" + split(path)[1].strip("/")
 
     @_as_os_errors()
     def info(self, path: str, **_: Any) -> dict[str, Any]:
         return _described(self.client.getFileStatus(self.java_path(path)))
+
+    def exists(self, path: str, **_: Any) -> bool:
+        """fsspec's own takes any failure of the store for a missing file."""
+        try:
+            return bool(self.info(path))
+        except FileNotFoundError:
+            return False
 
     @_as_os_errors()
     def ls(self, path: str, detail: bool = True, **_: Any) -> list[Any]:
@@ -62,7 +82,11 @@ class Hdfs(AbstractFileSystem):  # type: ignore[misc]
 
     @_as_os_errors()
     def mv(self, path: str, target: str) -> None:
-        self.client.rename(self.java_path(path), self.java_path(target), self._overwrite)
+        """A rename replaces nothing, and deleting the target first could lose the only copy."""
+        client, old, new = self.client, self.java_path(path), self.java_path(target)
+        if client.exists(new) or not client.rename(old, new):
+            copy = self.java.org.apache.hadoop.fs.FileUtil.copy
+            copy(client, old, client, new, True, True, self._settings)
 
     @_as_os_errors()
     def rm(self, path: str, recursive: bool = False) -> None:
@@ -84,9 +108,10 @@ def _described(status: Any) -> dict[str, Any]:
 class _File(AbstractBufferedFile):  # type: ignore[misc]
     @_as_os_errors()
     def _fetch_range(self, start: int, end: int) -> bytes:
+        java, length = self.fs.java, min(end, self.size) - start
         with closing(self.fs.client.open(self.fs.java_path(self.path))) as stream:
             stream.seek(start)
-            return bytes(stream.readNBytes(end - start))
+            return bytes(java.org.apache.commons.io.IOUtils.toByteArray(stream, length))
 
     @_as_os_errors()
     def _initiate_upload(self) -> None:

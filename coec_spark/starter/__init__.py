@@ -1,0 +1,1 @@
+"""`coec init`: a config that is guessed from logs. Names propose, and values decide."""
