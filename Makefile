@@ -9,7 +9,7 @@ JAVA := .java/installed
 export PATH := $(PATH):$(CURDIR)/.java/bin
 endif
 
-.PHONY: demo dist test test-slow test-system test-spark35 test-sail lint bench example
+.PHONY: demo dist test test-slow test-system test-spark35 test-sail test-platforms lint bench example
 
 demo: .venv/demo $(JAVA)
 	.venv/bin/coec demo
@@ -32,18 +32,23 @@ test: .venv/test $(JAVA)
 test-slow: .venv/test $(JAVA)
 	.venv/bin/python $(PYTEST) -m slow
 
-# A cluster, Spark Connect, Hive, Chromium, SIGKILL and installs.
+# A cluster, Spark Connect, Hive, Redis, Chromium, SIGKILL and installs.
 test-system: .venv/test $(JAVA)
-	.venv/bin/python $(PYTEST) -m system
+	.venv/bin/python $(PYTEST) -m "system and not platform"
 
 # Also Iceberg, Delta, S3 and HDFS, with jars from Maven. Most slow tests are left out.
 test-spark35: .venv-spark35/test $(JAVA)
-	.venv-spark35/bin/python $(PYTEST) -m "end_to_end and (compiled or not slow)"
+	.venv-spark35/bin/python $(PYTEST) -m "end_to_end and (compiled or not slow) and not platform"
 
 # Java is for the test that compares Sail's answers with Spark's.
 test-sail: .venv-sail/test $(JAVA)
 	COEC_TEST_ENGINE=sail .venv-sail/bin/python $(PYTEST) -m "end_to_end and not system"
 	COEC_TEST_ENGINE=sail .venv-sail/bin/python -m pytest -q tests/system/test_signals.py
+
+# YARN, object stores, OpenSearch and the lowest versions. It needs Go, npm and micromamba.
+test-platforms: .venv/test .venv-spark35/test $(JAVA)
+	.venv/bin/python $(PYTEST) -m platform
+	.venv-spark35/bin/python $(PYTEST) -m "platform and end_to_end"
 
 lint: .venv/test
 	.venv/bin/ruff check .

@@ -159,6 +159,32 @@ def update():
     same(", every folder is read", spark)
 
 
+def hourly():
+    """The 31st day's update, against that of its thirteenth hour. Each reads that day's folder."""
+    log, hours = flat(ROOT, 31), [f"{date_of(30)}T{hour}" for hour in (11, 12, 13)]
+    cases = {"daily": (DEFAULTS, list(map(date_of, (29, 30, 31))))}
+    cases["hourly"] = (DEFAULTS | {"period": "1h"}, hours)
+    for engine, options in ((", Sail", SAIL), ("", ())):
+        against = None
+        for name, (settings, dates) in cases.items():
+            for number, as_of in enumerate(dates):
+                next(log.glob(f"date={date_of(30)}/*")).touch()
+                how = {"fresh": not number, "against": against if number == 2 else None}
+                label = f"`update` {number + 1}, {name}{engine}"
+                seconds = ours(label, "update", settings, log, "--as-of", as_of, *options, **how)
+            against = seconds
+
+
+def users():
+    """What the cap on users and the ranker's score add."""
+    log = shaped(ROOT, "users and scores", 30)
+    named = DEFAULTS["impressions"] | {"user": "user_id", "ranker_score": "ranker_score"}
+    for engine, options in ((", Sail", SAIL), ("", ())):
+        plain = ours(f"`run`, defaults{engine}", "run", DEFAULTS, log, *options)
+        both = DEFAULTS | {"impressions": named}
+        ours(f"`run`, with both{engine}", "run", both, log, *options, against=plain)
+
+
 def other_updates():
     """The 30th day of logs that an update cannot skip through so easily, against the plain one.
 
@@ -264,6 +290,9 @@ def commands():
         ("rank", "--key", "query_item", "--where", "query = 'query 5'"),
         ("report", "--to", OUT / "report.html"),
         ("export", "--format", "csv", "--to", OUT / "csv"),
+        ("export", "--format", "opensearch-bulk", "--key", "query_item", "--to", OUT / "bulk"),
+        ("export", "--format", "opensearch-judgments", "--to", OUT / "judgments"),
+        ("export", "--format", "redis", "--to", OUT / "redis"),
     ):
         ours(
             f"`{command}`" + ", Sail" * ("sail" in options),
@@ -273,11 +302,43 @@ def commands():
             *options,
             fresh=False,
         )
+    init = ("-m", "coec_spark", "init", log, "--to", OUT / "new.toml")
+    measure("`init`", sys.executable, *init)
+
+
+def serving():
+    """Loads what `commands` has exported, and times the example reader on 100 candidates."""
+    import redis
+
+    from examples.redis_reader import cautious_order, fetch
+
+    pairs = duckdb.sql(f"select query, item_id from '{OUT}/features/query_item/*/*.parquet'")
+    rows = pairs.limit(100_000).df().assign(brand="brand-1", category="category-1")
+    socket = ROOT / "redis.sock"
+    command = ["redis-server", "--port", "0", "--unixsocket", socket, "--save", ""]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
+        try:
+            time.sleep(1)
+            pipe = 'redis-cli -s "$0" --pipe < "$1"'
+            measure("`redis-cli --pipe`", "sh", "-c", pipe, socket, OUT / "redis")
+            client, seconds = redis.Redis(unix_socket_path=str(socket)), []
+            for seed in range(500):
+                candidates, start = (
+                    rows.sample(100, random_state=seed).to_dict("records"),
+                    time.perf_counter(),
+                )
+                cautious_order(fetch(client, candidates), "query_item_click_{}_30d")
+                seconds.append(time.perf_counter() - start)
+            median, high = (sorted(seconds)[at] * 1000 for at in (250, 495))
+            memory = client.info("memory")["used_memory_human"]
+            print(f"reader: median {median:.1f} ms, 99th percentile {high:.1f} ms; Redis {memory}")
+        finally:
+            server.terminate()
 
 
 if __name__ == "__main__":
     parts = [run, api, update, other_updates, repair, streams, shapes, scale, training, year]
-    parts += [commands]
+    parts += [hourly, users, commands, serving]
     parser = argparse.ArgumentParser()
     parser.add_argument(
         "parts",

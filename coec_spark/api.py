@@ -11,7 +11,6 @@ from pyspark.sql import DataFrame
 
 from coec_spark.config import Config
 from coec_spark.curve.model import Model
-from coec_spark.days import optional_day
 from coec_spark.engine.materialize import materialize
 from coec_spark.engine.settings import pinned_settings
 from coec_spark.evaluation.reorder import reorder_cautiously
@@ -49,7 +48,7 @@ def fit(logs: Logs | DataFrame, config: Config, as_of: date | str | None = None)
     """The curve, K and the priors, from the days before `as_of`."""
     logs = Logs.of(logs)
     with _working(logs, config):
-        log, facts = check_whole_log(logs, config, optional_day(as_of))
+        log, facts = check_whole_log(logs, config, config.clock.optional_day(as_of))
         _log(log.warnings)
         return fit_model(facts, None, log.as_of)
 
@@ -64,7 +63,7 @@ def run(
     logs, model_for = Logs.of(logs), (lambda _: model) if model else None
     with _working(logs, config):
         return _with_rejected_rows(
-            _run(logs, config, optional_day(as_of), LazyStorage(), model_for)
+            _run(logs, config, config.clock.optional_day(as_of), LazyStorage(), model_for)
         )
 
 
@@ -74,7 +73,9 @@ def update(
     """Adds the new and changed days to `state`, an earlier result's. Without one it starts anew."""
     given = Logs.of(logs)
     with _working(given, config):
-        result = _update(lambda _: given, config, state, optional_day(as_of), SessionStorage())
+        result = _update(
+            lambda _: given, config, state, config.clock.optional_day(as_of), SessionStorage()
+        )
         return _with_rejected_rows(result)
 
 

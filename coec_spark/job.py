@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame, SparkSession
 from coec_spark.config import Config
 from coec_spark.config.sections import Source
 from coec_spark.curve.model import Model
-from coec_spark.days import day_range, describe_days, optional_day, to_date, to_day
+from coec_spark.days import describe_days, to_date, to_day
 from coec_spark.engine.settings import READING, overridden, pinned_settings
 from coec_spark.errors import ConfigError, StateError
 from coec_spark.facts.clean import Logs
@@ -91,7 +91,7 @@ class Job:
         with self._publishing(logs) as publisher:
             publisher.state(with_tables=False)  # a commit must not replace a damaged one
             with stage("Checking the log"):
-                log, facts = check_whole_log(self._logs(logs), self.config, optional_day(as_of))
+                log, facts = check_whole_log(self._logs(logs), self.config, self._day(as_of))
             with stage("Fitting the model"):
                 model = fit_model(facts, None, log.as_of)
             summary = of_fit(log, model) | {"timings": stage.seconds}
@@ -107,7 +107,7 @@ class Job:
         with self._publishing(logs) as publisher:
             stored = publisher.state(with_tables=False)
             model_for = None if fit else lambda day: self.model(to_date(day))
-            day, storage, old = optional_day(as_of), publisher.storage, self._newest().tables()
+            day, storage, old = self._day(as_of), publisher.storage, self._newest().tables()
             result = run(self._logs(logs), self.config, day, storage, model_for, stored, old)
             if lost := describe_days(days_lost(stored, result.state, self.config)):
                 result.summary["warnings"].append(
@@ -125,7 +125,7 @@ class Job:
         forget: bool = False,
     ) -> Summary:
         """Adds the new days to what is published. `redo` takes dates, and ranges as `A..B`."""
-        day, redone = optional_day(as_of), _days(redo)
+        day, redone = self._day(as_of), _days(redo, self.config)
         with self._publishing(logs) as publisher:
             state = None if rebuild else publisher.state(with_tables=self.config.timed)
             result = update(
@@ -147,7 +147,7 @@ class Job:
 
     def backfill(self, start: date | str, until: date | str, logs: GivenLogs = None) -> Summary:
         """Publishes each date's snapshot as a daily update from `start` on would have."""
-        first, last = to_day(start), to_day(until)
+        first, last = self.config.clock.day(start), self.config.clock.days(until)[-1]
         with self._publishing(logs, large_scratch=True) as publisher:
             stored = publisher.state(with_tables=False)
             built = backfill(self._logs(logs), self.config, first, last, stored)
@@ -155,7 +155,7 @@ class Job:
             if lost := describe_days(d for d in days_lost(stored, log, self.config) if d < last):
                 summary["warnings"].append(f"these snapshots lack {lost}, which the log has lost")
             oldest = oldest_kept(to_date(last), self.config.output.keep)
-            if oldest and to_day(oldest) > first:
+            if oldest and oldest > str(to_date(first)):
                 summary["warnings"].append(
                     f"under output.keep, the next update deletes the snapshots before {oldest}"
                 )
@@ -281,7 +281,11 @@ class Job:
         return self._with_output(summary)
 
     def _newest(self, as_of: When = None) -> Newest:
-        return Newest(self.spark, self.config, None if as_of is None else to_date(to_day(as_of)))
+        day = self._day(as_of)
+        return Newest(self.spark, self.config, None if day is None else to_date(day))
+
+    def _day(self, as_of: When) -> int | None:
+        return self.config.clock.optional_day(as_of)
 
     def _store(self) -> Snapshots:
         return Snapshots(self.config.output.path, self.spark)
@@ -304,6 +308,6 @@ def _add_sizes(summary: Summary, rows: dict[str, int]) -> None:
         summary["keys"][key]["rows"] = count
 
 
-def _days(redo: When | Iterable[date | str]) -> set[int]:
+def _days(redo: When | Iterable[date | str], config: Config) -> set[int]:
     listed = [redo] if isinstance(redo, date | str) else redo or []
-    return {day for each in listed for day in day_range(each)}
+    return {day for each in listed for day in config.clock.days(each)}

@@ -14,7 +14,7 @@ from coec_spark.cli import published, show
 from coec_spark.cli.arguments import AsOf, ConfigPath, checked_date, listed
 from coec_spark.cli.compute import Compute, computes
 from coec_spark.cli.platforms import own_arguments
-from coec_spark.days import day_range, in_days
+from coec_spark.days import in_seconds, parse_range
 from coec_spark.errors import CoecError
 from coec_spark.uris import absolute
 
@@ -120,7 +120,7 @@ def update(
 ) -> None:
     """The scheduled job: add the new days to what is published."""
     for days in redo or []:
-        day_range(days)
+        parse_range(days)
     compute.run(config, lambda job: job.update(as_of, redo=redo, rebuild=rebuild, forget=forget))
 
 
@@ -161,7 +161,7 @@ def training_set(
     lag: Annotated[str, Option(help="How long after midnight features are served.")] = "0h",
 ) -> None:
     """Give each row the features as of its own day."""
-    in_days(lag)
+    in_seconds(lag)
     compute.run(config, lambda job: job.training_set(rows, timestamp, to, lag), [absolute(rows)])
 
 

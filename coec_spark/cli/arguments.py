@@ -5,13 +5,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from coec_spark.days import to_day
+from coec_spark.days import parse_date
 
 
 def checked_date(text: str | None) -> str | None:
     """Refuses a mistyped date before Spark starts."""
     if text is not None:
-        to_day(text)
+        parse_date(text)
     return text
 
 
@@ -23,7 +23,7 @@ def listed(options: list[str]) -> list[str]:
 ConfigPath = Annotated[str, Argument(metavar="CONFIG", help="A TOML file or URI; also --config.")]
 AsOf = Annotated[
     str | None,
-    Option(metavar="DATE", callback=checked_date, help="Count the days before this one."),
+    Option(metavar="DATE", callback=checked_date, help="Count the days before this date or hour."),
 ]
 Key = Annotated[str | None, Option(help="A key of the config.")]
 Action = Annotated[str | None, Option(help="Default: the first action.")]

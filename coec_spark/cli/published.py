@@ -15,6 +15,7 @@ from coec_spark.config import Config
 class Format(StrEnum):
     csv = "csv"
     jsonl = "jsonl"
+    redis = "redis"
     judgments = "opensearch-judgments"
     bulk = "opensearch-bulk"
 
@@ -81,10 +82,13 @@ def export(
         Path, Option(metavar="PATH", help="A file; a folder for every key as csv or jsonl.")
     ],
     key: Key = None,
-    by: By = None,
+    by: Annotated[
+        list[str] | None, Option(metavar="STAT,...", help="For OpenSearch. Default: score.")
+    ] = None,
+    where: Annotated[str | None, Option(metavar="SQL", help="The rows to keep.")] = None,
     action: Action = None,
     half_life: HalfLife = None,
-    index: Annotated[str | None, Option(help="The index of the bulk updates.")] = None,
+    index: Annotated[str | None, Option(help="OpenSearch's index, or a prefix for Redis.")] = None,
 ) -> None:
     """Write the newest features for another system."""
     from coec_spark.report.commands import export
@@ -94,7 +98,8 @@ def export(
         form,
         to,
         key=key,
-        by=by,
+        by=listed(by or []),
+        where=where,
         action=action,
         half_life=half_life,
         index=index,

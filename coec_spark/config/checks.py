@@ -1,11 +1,13 @@
 """Faults between settings. They read the raw settings, so that one pass reports every fault."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from pydantic import BaseModel
 
 from coec_spark.config.sections import ACTIVITY, ALL
+from coec_spark.days import in_seconds
 from coec_spark.errors import suggest
 
 Table = dict[str, Any]
@@ -48,6 +50,16 @@ def disagreements(settings: Table) -> Iterator[str]:
     half_lives = _list(_table(settings.get("features")).get("half_lives"))
     if not impressions.get("timestamp") and any(value != ALL for value in half_lives):
         yield 'features.half_lives: without impressions.timestamp there is only "all"'
+    if settings.get("period") == "1h" and not impressions.get("timestamp"):
+        yield "period: it needs impressions.timestamp"
+    for half_life in half_lives if settings.get("period") != "1h" else []:
+        if re.fullmatch(r"\d{1,6}[smh]", str(half_life)) and in_seconds(half_life) < in_seconds(
+            "1d"
+        ):
+            yield (
+                f"features.half_lives: {half_life} is shorter than the period, so all of yesterday "
+                'would count alike; set period = "1h", or use 1d or more'
+            )
 
 
 def _table(section: Any) -> Table:

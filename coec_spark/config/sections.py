@@ -8,9 +8,17 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+)
 
-from coec_spark.days import in_days, whole_days
+from coec_spark.days import in_seconds, parse_date
 
 ALL = "all"
 NEVER = "never"
@@ -18,18 +26,18 @@ ACTIVITY = "user_activity"
 
 
 def _duration(value: str) -> str:
-    in_days(value)
+    in_seconds(value)
     return value
 
 
 def _half_life(value: str) -> str:
-    if value != ALL and in_days(value) < 1 / 24:
-        raise ValueError("a half-life is at least 1h")
+    if value != ALL and in_seconds(value) < in_seconds("1h"):
+        raise ValueError('a half-life is at least 1h, with period = "1h"')
     return value
 
 
 def _days(value: str) -> str:
-    if in_days(value) < 1 or in_days(value) % 1:
+    if not in_seconds(value) or in_seconds(value) % in_seconds("1d"):
         raise ValueError(f"{value!r} is not a whole number of days, such as 7d")
     return value
 
@@ -38,6 +46,10 @@ def _number_or_auto(value: Any) -> Any:
     if value != "auto" and not (type(value) in (int, float) and 0 <= value < math.inf):
         raise ValueError(f'expected "auto" or a number of 0 or more, found {value!r}')
     return value
+
+
+def _date(value: Any) -> date:
+    return parse_date(str(value))
 
 
 def _timezone(value: str) -> str:
@@ -85,7 +97,7 @@ Names = Annotated[list[Text], _listed, AfterValidator(_distinct)]
 Location = Annotated[
     str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v), Field(min_length=1)
 ]
-Dates = Annotated[list[date], _listed]
+Dates = Annotated[list[Annotated[date, PlainValidator(_date), PlainSerializer(str)]], _listed]
 Timezone = Annotated[str, AfterValidator(_timezone)]
 Stat = Literal["actual", "expected", "coec", "score", "low", "high", "rate"]
 
@@ -154,10 +166,6 @@ class Curve(Section):
     refit: Annotated[str, AfterValidator(lambda v: v if v == NEVER else _days(v))] = "7d"
     window: Days = "28d"
 
-    @property
-    def refit_days(self) -> int | None:
-        return None if self.refit == NEVER else whole_days(self.refit)
-
 
 class Action(Section):
     column: Text | None = None
@@ -169,21 +177,12 @@ class Action(Section):
     window: Duration = "1d"
     after: Text | None = None
 
-    @property
-    def delay(self) -> int:
-        """The most days by which an event can follow its impression."""
-        return whole_days(self.window) if self.source else 0
-
 
 class Key(Section):
     columns: Annotated[Names, Field(min_length=1, max_length=16)]
     parent: Text | None = None
     min_impressions: float = Field(0, ge=0)
     expire: Days | None = None
-
-    @property
-    def expire_days(self) -> int | None:
-        return whole_days(self.expire) if self.expire else None
 
 
 class Features(Section):
@@ -212,6 +211,7 @@ class Output(Section):
     format: Literal["parquet", "iceberg", "delta"] = "parquet"
     keep: Days | None = None
     keep_rejected: Days = "14d"
+    keep_hourly: Duration = "2d"
 
 
 class Update(Section):

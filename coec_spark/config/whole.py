@@ -5,7 +5,7 @@ import posixpath
 import tomllib
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import fsspec
 from pydantic import BaseModel, Field, ValidationError
@@ -13,8 +13,9 @@ from pydantic import BaseModel, Field, ValidationError
 from coec_spark import sql
 from coec_spark.config import sections
 from coec_spark.config.checks import disagreements
+from coec_spark.config.clock import Clock
 from coec_spark.config.sections import ACTIVITY, ALL, Name, Source
-from coec_spark.days import to_date, to_day, whole_days
+from coec_spark.days import to_date
 from coec_spark.errors import ConfigError, raise_faults, suggest
 from coec_spark.uris import absolute, scheme, split
 
@@ -22,6 +23,7 @@ MAX_BYTES = 1_000_000
 
 
 class Config(sections.Section):
+    period: Literal["1d", "1h"] = "1d"
     timezone: sections.Timezone = "UTC"
     impressions: sections.Impressions = sections.Impressions()
     events: dict[Name, sections.Events] = Field({}, max_length=32)
@@ -83,6 +85,10 @@ class Config(sections.Section):
             **{f"events.{name}": source for name, source in self.events.items()},
             **{f"lookups.{name}": source for name, source in self.lookups.items()},
         }
+
+    @property
+    def clock(self) -> Clock:
+        return Clock(self.period, self.timezone)
 
     @property
     def timed(self) -> bool:
@@ -148,11 +154,11 @@ class Config(sections.Section):
 
     @property
     def longest_delay(self) -> int:
-        return max(action.delay for action in self.actions.values())
+        return max(map(self.delay, self.actions))
 
     @property
     def open_days(self) -> int:
-        return whole_days(self.update.late) + self.longest_delay
+        return self.clock.whole(self.update.late) + self.longest_delay
 
     @property
     def longest_wait(self) -> int:
@@ -162,15 +168,15 @@ class Config(sections.Section):
     @property
     def history_days(self) -> int:
         """The days that can be repaired. An open day always can."""
-        return max(whole_days(self.update.history), self.open_days)
+        return max(self.clock.whole(self.update.history), self.open_days)
 
     @property
     def skip_days(self) -> set[int]:
-        return {to_day(day) for day in self.quality.skip_days}
+        return {day for each in self.quality.skip_days for day in self.clock.days(each)}
 
     @property
     def accept_days(self) -> set[int]:
-        return {to_day(day) for day in self.quality.accept_days}
+        return {day for each in self.quality.accept_days for day in self.clock.days(each)}
 
     @property
     def scores(self) -> bool:
@@ -184,8 +190,18 @@ class Config(sections.Section):
     @property
     def words(self) -> set[str]:
         """Every name that might be a column of a log, in lower case."""
-        values = _strings(self.model_dump(exclude={"output": True, "features": True}))
+        values = _strings(self.model_dump(exclude={"output", "features", "period"}))
         return {word for value in values for word in (value.casefold(), *sql.words(value))}
+
+    def delay(self, action: str) -> int:
+        """The most days by which an event can follow its impression."""
+        section = self.actions[action]
+        return self.clock.whole(section.window) if section.source else 0
+
+    def expiry(self, key: str) -> int | None:
+        """The days for which a key may go unshown."""
+        expire = self.keys[key].expire
+        return self.clock.whole(expire) if expire else None
 
     def smoothing(self, action: str) -> float | None:
         """The K that the config fixes, if it does."""

@@ -18,7 +18,7 @@ from coec_spark.config import Config
 from coec_spark.curve.counts import Floats
 from coec_spark.curve.orders import Orders, SizePrior
 from coec_spark.curve.verdict import UNCHECKED, CurveError, Verdict
-from coec_spark.days import to_day
+from coec_spark.days import is_hour, parse_date, to_day
 from coec_spark.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -142,6 +142,8 @@ class Model:
         return replace(self, cells=cells, priors=priors, **by_action).with_priors(other.priors)
 
     def refuse_other_config(self, config: Config) -> None:
+        if is_hour(self.day) != config.clock.is_hourly:
+            raise ConfigError(f"period: the model of {self.as_of} was fitted under another")
         if list(self.context) != config.context or not set(config.actions) <= set(self.ripe):
             raise ConfigError(
                 f"the model of {self.as_of} has the context {list(self.context)} and the actions "
@@ -165,7 +167,7 @@ class Model:
 
     def to_json(self) -> dict[str, Any]:
         cells = {name: self.cells[name].tolist() for name in self.cells.columns}
-        return asdict(self) | {"as_of": self.as_of.isoformat(), "cells": cells}
+        return asdict(self) | {"as_of": str(self.as_of), "cells": cells}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
@@ -174,7 +176,7 @@ class Model:
             for key, named in stored["priors"].items()
         }
         revived: dict[str, Any] = {
-            "as_of": date.fromisoformat(stored["as_of"]),
+            "as_of": parse_date(stored["as_of"]),
             "cells": pd.DataFrame(stored["cells"]),
             "prominence": {int(at): value for at, value in stored["prominence"].items()},
             "priors": priors,

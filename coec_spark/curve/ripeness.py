@@ -14,8 +14,8 @@ def ripeness_by_action(entries: pd.DataFrame, as_of: int, config: Config) -> dic
     counted = {name: c.actual(name) for name in config.actions}
     counted |= {name: c.orders(name) for name in config.ordered}
     return {
-        name: fit_ripeness(age, delay, entries[counted[name]].to_numpy(), action.delay)
-        for name, action in config.actions.items()
+        name: fit_ripeness(age, delay, entries[counted[name]].to_numpy(), config.delay(name))
+        for name in config.actions
     }
 
 

@@ -103,7 +103,8 @@ class HeldOut:
         if (randomized := self._column(c.RANDOMIZED)).any():
             reasons += [randomized, randomized * self._prominence]
         if c.RANKER_SCORE in self.rows:
-            band = score_bands(self._column(c.RANKER_SCORE), self.rows[c.DAY].to_numpy())
+            dates = self.rows[c.DAY].to_numpy() // self.config.clock.per_day
+            band = score_bands(self._column(c.RANKER_SCORE), dates)
             if (has_score := band != NO_SCORE).any():
                 reasons += [np.where(has_score, (band - band[has_score].mean()) / band.std(), 0)]
         return reasons

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from coec_spark import columns as c
 from coec_spark import sql
 from coec_spark.config import Config
-from coec_spark.days import MICROS_PER_DAY, in_days
+from coec_spark.days import in_seconds
 from coec_spark.engine.materialize import materialize
 from coec_spark.frames import broadcast_if_small, union
 
@@ -128,7 +128,7 @@ def _match(
     chosen = timeline.withColumn("_best", F.expr(best)).where(f"{_RANK} is null")
     chosen = chosen.drop(_RANK, _FROM).withColumnRenamed("_best", _RANK)
     paired = chosen.join(ranked.drop(_FROM), [*keys, _RANK], "left")
-    window = round(in_days(rule.window) * MICROS_PER_DAY)
+    window = in_seconds(rule.window) * 10**6
     missing = f"no impression with {rule.after}" if rule.after else "no impression"
     reason = sql.case(
         [

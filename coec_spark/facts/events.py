@@ -82,8 +82,9 @@ def refuse_moving_events(cleaned: Cleaned, config: Config) -> None:
         if spans.where(f"days > {config.open_days}").head(1):
             raise ConfigError(
                 f"events.{name}: an event matches impressions that are more than "
-                f"{config.open_days} days apart, and has no time, so an update would count it for "
-                f"each. Set events.{name}.timestamp, or add a column to `match` that tells the "
+                f"{config.open_days / config.clock.per_day:g} days apart, and has no time, so an "
+                "update would count it for each. "
+                f"Set events.{name}.timestamp, or add a column to `match` that tells the "
                 "impressions apart, such as the id of the request."
             )
 

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from coec_spark import columns as c
 from coec_spark import sql
 from coec_spark.config import Config
-from coec_spark.days import MICROS_PER_DAY, in_days
+from coec_spark.days import in_seconds
 from coec_spark.engine.materialize import materialize
 from coec_spark.errors import raise_faults
 from coec_spark.facts import times
@@ -81,7 +81,7 @@ def read_labelled(
     take_keys(rows, config)
     rows.outputs[c.GIVEN] = c.GIVEN
     raise_faults(faults)
-    day = times.day(f"({c.TIME} - {round(in_days(lag) * MICROS_PER_DAY)})", config.timezone)
+    day = times.day(f"({c.TIME} - {in_seconds(lag) * 10**6})", config.clock)
     with_reasons = rows.finish().withColumn(c.AS_OF, F.expr(f"if({c.REASON} is null, {day}, 0)"))
     kept = materialize(with_reasons.drop(c.ROW))
     counts = kept.groupBy(c.AS_OF, c.REASON).count().collect()

@@ -101,10 +101,10 @@ def finish_events(rows: Rows, config: Config, erased: Erased) -> DataFrame:
 def _days_and_actions(
     frame: DataFrame, rows: Rows, config: Config, untimed_day: str
 ) -> dict[str, str]:
-    day = times.day(c.TIME, config.timezone) if rows.source.timestamp else untimed_day
+    day = times.day(c.TIME, config.clock) if rows.source.timestamp else untimed_day
     columns = dict.fromkeys(c.days(config), day)
     if c.ARRIVAL in frame.columns:
-        columns[c.KNOWN] = sql.greatest([day, times.day(c.ARRIVAL, config.timezone)])
+        columns[c.KNOWN] = sql.greatest([day, times.day(c.ARRIVAL, config.clock)])
     actions = (name for name in frame.columns if name.startswith(c.actual("")))
     return columns | {name: f"coalesce({name}, 0e0)" for name in actions}
 

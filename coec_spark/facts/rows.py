@@ -11,7 +11,7 @@ from pyspark.sql.types import DataType, StructType
 from coec_spark import columns as c
 from coec_spark import sql
 from coec_spark.config.sections import Source
-from coec_spark.days import MICROS_PER_DAY, to_date
+from coec_spark.days import MICROS_PER_DAY, date_before
 from coec_spark.engine.user_sql import prepare
 from coec_spark.errors import suggest
 from coec_spark.facts import numbers, reasons, times
@@ -48,7 +48,7 @@ class Rows:
         """Leaves a day's margin, as partitions may follow another time zone."""
         column = self.source.partition
         if column and (field := self.field("partition", column)) and day is not None:
-            first = to_date(day - 1)
+            first = date_before(day)
             if field.is_time:
                 older = f"{field.sql} < date '{first}'"
             else:

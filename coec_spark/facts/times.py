@@ -1,7 +1,8 @@
 """SQL that reads times as people write them, the same in every Spark."""
 
 from coec_spark import sql
-from coec_spark.days import MICROS_PER_DAY
+from coec_spark.config.clock import Clock
+from coec_spark.days import FIRST_HOUR, MICROS_PER_DAY
 from coec_spark.engine import regex
 from coec_spark.facts.field import Field
 
@@ -32,9 +33,11 @@ def is_ambiguous(field: Field) -> str:
     return regex.matches(f"trim({field.as_text})", r"^\d{1,2}[/-]\d{1,2}[/-]\d{2,4}")
 
 
-def day(micros: str, timezone: str) -> str:
-    if timezone != "UTC":
-        shifted = f"from_utc_timestamp(timestamp_micros({micros}), {sql.text(timezone)})"
+def day(micros: str, clock: Clock) -> str:
+    if clock.is_hourly:
+        return f"cast({micros} div {MICROS_PER_DAY // 24} + {FIRST_HOUR} as int)"
+    if clock.timezone != "UTC":
+        shifted = f"from_utc_timestamp(timestamp_micros({micros}), {sql.text(clock.timezone)})"
         micros = f"unix_micros({shifted})"
     return f"cast({micros} div {MICROS_PER_DAY} as int)"
 

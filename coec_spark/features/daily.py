@@ -67,7 +67,7 @@ def _sums(
     measures = list(dict.fromkeys(each.of for each in sums))
     rows = rows_of_key(valued, config, key, [c.DAY, c.KNOWN, *measures])
     daily = total(rows, [*by, c.DAY, c.KNOWN], measures)
-    if days := config.keys[key].expire_days:  # each life is summed as a key of its own
+    if days := config.expiry(key):  # each life is summed as a key of its own
         own, shown_on = c.keys(config.keys[key].columns), f"if({c.SHOWN} > 0, {c.DAY}, null)"
         both = with_life(
             union([daily, wanted]), own, f"coalesce({c.DAY}, {c.AS_OF})", shown_on, days

@@ -51,7 +51,7 @@ def sum_by_all_keys(
     added = contributions(rows, keep, sums_of(config), as_of, ripeness, known_before)
     shown_on = f"if({c.SHOWN} > 0, {c.DAY}, null)"
     totals = [f"max({shown_on}) as {c.LAST_SHOWN}", *_totals(config)]
-    if not (expiries := [key.expire_days for key in config.keys.values() if key.expire_days]):
+    if not (expiries := list(filter(None, map(config.expiry, config.keys)))):
         return aggregate(added, by, totals)
     # Days are summed in stretches so short that no key can expire and return within one.
     added = added.selectExpr("*", f"{c.DAY} div {min(expiries) + 1} as {_STRETCH}")
@@ -73,7 +73,7 @@ def roll_up(parts: Sequence[Part], config: Config, key: str, before: int) -> Dat
         ],
         config,
     )
-    if days := config.keys[key].expire_days:
+    if days := config.expiry(key):
         rows = unexpired(rows, c.keys(config.keys[key].columns), days, before)
     elif key in config.widest_keys:  # its rows hardly repeat: summing before the shuffle only costs
         rows = rows.repartition(*grain)

@@ -35,11 +35,11 @@ def keys_without_priors(config: Config, model: Model) -> list[str]:
     ]
 
 
-def faded(model: Model, days: int) -> Model:
+def faded(model: Model, days: int, config: Config) -> Model:
     """Priors that were learnt so many days ago. Their hints fade as the sums do."""
 
     def fade(name: str, prior: Prior) -> Prior:
-        left = math.exp(-decay_rate(name.rpartition("_")[2]) * days)
+        left = math.exp(-decay_rate(name.rpartition("_")[2], config) * days)
 
         def less(weights: tuple[float, ...]) -> tuple[float, ...]:
             return tuple(weight * left for weight in weights)

@@ -11,7 +11,6 @@ from coec_spark import sql
 from coec_spark.config import Config
 from coec_spark.config.sections import ALL
 from coec_spark.curve.model import Model
-from coec_spark.days import in_days
 
 WEIGHT, WEIGHT_SQUARED = "_weight", "_weight_squared"
 _MAX_EXPONENT = 700  # its exp() still fits a double
@@ -82,8 +81,8 @@ def ripeness_of(models: Iterable[Model]) -> Ripeness:
     return {model.day: model.ripe for model in models}
 
 
-def decay_rate(half_life: str) -> float:
-    return 0 if half_life == ALL else math.log(2) / in_days(half_life)
+def decay_rate(half_life: str, config: Config) -> float:
+    return 0 if half_life == ALL else math.log(2) / config.clock.length(half_life)
 
 
 def decayed(column: str, half_life: str) -> str:
@@ -103,7 +102,7 @@ def sums_of(config: Config) -> list[Sum]:
     """The sums in SUMS."""
     sums = [Sum(c.SHOWN, c.SHOWN)]
     for half_life in config.half_lives:
-        decay = decay_rate(half_life)
+        decay = decay_rate(half_life, config)
         sums.append(Sum(decayed(WEIGHT, half_life), c.SHOWN, decay))
         if config.learns_priors:
             sums.append(Sum(decayed(WEIGHT_SQUARED, half_life), c.SHOWN, 2 * decay))

@@ -36,10 +36,11 @@ def without_reopened(state: State, config: Config, as_of: int, redo: Collection[
     return replace(state, broken={d: why for d, why in state.broken.items() if d not in reopened})
 
 
-def first_day_compared(state: State, changes: Changes) -> int:
+def first_day_compared(state: State, changes: Changes, config: Config) -> int:
     """The oldest counted day that a new or changed day is compared with."""
     first = min([state.day, *_counted_anew(state, changes)])
-    return min([day for day in changes.totals if day < first][-NEIGHBOURS:], default=first)
+    earlier = [day for day in changes.totals if day < first]
+    return min(earlier[-NEIGHBOURS * config.clock.per_day :], default=first)
 
 
 def refuse_broken_days(state: State, log: CheckedLog, facts: Facts, changes: Changes) -> None:
@@ -86,7 +87,7 @@ def _judge(log: CheckedLog, facts: Facts, days: Collection[int]) -> Judge:
         ),
         *of_actions,
     ]
-    return Judge(measures, days)
+    return Judge(measures, days, config.clock.per_day)
 
 
 def _counted_anew(state: State, changes: Changes) -> set[int]:
@@ -132,7 +133,8 @@ def _with_undated_rows_placed(tally: Tally, state: State, log: CheckedLog) -> Ta
 
 def _explain(broken: Findings, log: CheckedLog) -> str:
     (day, findings), *later = broken.items()
-    lines = [f"{to_date(day)} looks broken beside the days before it, so nothing was published."]
+    days = "hours" if log.config.clock.is_hourly else "days"
+    lines = [f"{to_date(day)} looks broken beside the {days} before it, so nothing was published."]
     lines += [f"  {finding}" for finding in findings]
     lines += [
         f"  {tally.source} has {count:,} x {reason}"
@@ -141,8 +143,8 @@ def _explain(broken: Findings, log: CheckedLog) -> str:
     ]
     lines.append(
         f"Mend the log and update again; or {leave_out(day)}; or, if the change is real, set "
-        f'quality.accept_days = ["{to_date(day)}"], and the days like it will pass.'
+        f'quality.accept_days = ["{to_date(day)}"], and the {days} like it will pass.'
     )
     if later:
-        lines.append(f"Also unlike those days: {describe_days(day for day, _ in later)}.")
+        lines.append(f"Also unlike those {days}: {describe_days(day for day, _ in later)}.")
     return "\n".join(lines)

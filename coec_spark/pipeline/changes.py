@@ -11,7 +11,7 @@ from coec_spark.errors import ConfigError
 from coec_spark.facts.ledger import ByDay
 from coec_spark.pipeline.check import CheckedLog
 from coec_spark.pipeline.guards import has_fallen
-from coec_spark.pipeline.scope import WATCHED_DAYS, Scope
+from coec_spark.pipeline.scope import WATCHED, Scope
 from coec_spark.pipeline.state import State
 
 
@@ -119,7 +119,7 @@ def find_changes(state: State, log: CheckedLog, scope: Scope) -> Changes:
         taken |= set(filter(comparison.is_much_the_same, outdated))
         unfilled = (outdated | gone) - taken
 
-    watched = range(state.settled_before - WATCHED_DAYS, state.settled_before)
+    watched = range(state.settled_before - log.config.clock.whole(WATCHED), state.settled_before)
     read_anew = taken | {day for day in log.rows if scope.is_first or day >= state.settled_before}
     return Changes(
         taken=frozenset(taken),

@@ -23,8 +23,8 @@ from coec_spark.pipeline.state import Checkpoint, State
 from coec_spark.pipeline.storage import Storage
 
 # Writing a checkpoint costs as much as summing several tiles, so each of the three is written
-# anew only once it has fallen this many days behind.
-_SLACK = (7, 7, 4)
+# anew only once it has fallen this far behind, by the period.
+_SLACK = {"1d": ("7d", "7d", "4d"), "1h": ("7d", "7d", "1d")}
 
 
 def base_day(config: Config, as_of: int) -> int:
@@ -72,7 +72,9 @@ class CheckpointPlan:
         steady = min([as_of - 1 - delay, *changing])
         targets = (base_day(config, as_of), settled_before, max(settled_before, steady))
         chosen: list[int] = []
-        for target, slack in zip(targets, _SLACK, strict=True):
+        for target, slack in zip(
+            targets, map(config.clock.whole, _SLACK[config.period]), strict=True
+        ):
             target = min(target, as_of - delay)
             newest = newest_until([*(required or existing), *chosen], target)
             behind = sum(newest <= day < target for day in changes.totals)

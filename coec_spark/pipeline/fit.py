@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from coec_spark import columns as c
 from coec_spark import sql
 from coec_spark.config import Config
-from coec_spark.config.sections import ALL
+from coec_spark.config.sections import ALL, NEVER
 from coec_spark.curve.estimate import (
     UNIT,
     Evidence,
@@ -20,7 +20,6 @@ from coec_spark.curve.estimate import (
 )
 from coec_spark.curve.model import Model
 from coec_spark.curve.ripeness import ripeness_by_action
-from coec_spark.days import in_days, whole_days
 from coec_spark.facts.facts import Facts
 from coec_spark.facts.ledger import ByDay, end_of_traffic
 from coec_spark.features.priors import faded
@@ -43,7 +42,7 @@ def fit_model(facts: Facts, since: int | None, as_of: int) -> Model:
     traffic = facts.without(facts.ledger.totals(as_of - idle, as_of))
     sums = combine(traffic, [model], as_of, [Checkpoint(since or 0, since or 0)]).sums
     at_the_end = {key: carried_forward(rows, facts.config, -idle) for key, rows in sums.items()}
-    return faded(KeySums.of(at_the_end, facts.config, model).with_priors(model), idle)
+    return faded(KeySums.of(at_the_end, facts.config, model).with_priors(model), idle, facts.config)
 
 
 def fit_first_model(facts: Facts, as_of: int) -> Model:
@@ -57,18 +56,21 @@ def _idle_days(facts: Facts, since: int | None, as_of: int) -> int:
     Sums that have faded teach nothing, so the priors are then learnt as of the end.
     """
     idle = as_of - end_of_traffic(facts.ledger.totals(since, as_of))
-    half_lives = (in_days(each) for each in facts.config.half_lives if each != ALL)
+    half_lives = (
+        facts.config.clock.length(each) for each in facts.config.half_lives if each != ALL
+    )
     return idle if any(idle >= days for days in half_lives) else 0
 
 
 def refit_days(config: Config, first_model: int, after: int, until: int) -> list[int]:
-    if not (step := config.curve.refit_days):
+    if config.curve.refit == NEVER:
         return []
+    step = config.clock.whole(config.curve.refit)
     return [day for day in range(first_model + step, until + 1, step) if day > after]
 
 
 def window_start(config: Config, refit_day: int) -> int:
-    return refit_day - whole_days(config.curve.window)
+    return refit_day - config.clock.whole(config.curve.window)
 
 
 def refit(facts: Facts, days: Iterable[int], totals: ByDay) -> list[Model]:
@@ -100,6 +102,7 @@ def fit_curve(facts: Facts, since: int | None, as_of: int) -> Model:
         has_score = config.impressions.ranker_score and config.curve.method == "debiased"
         by = [UNIT, c.DAY, *([c.RANKER_SCORE] if has_score else [])]
         sample = collect(_sample(facts, entries[c.SHOWN].sum()), *by)
+        sample[c.DAY] //= config.clock.per_day  # an hour holds too little to compare within it
     else:
         sample = totals.head(0).assign(**{UNIT: 0, c.DAY: 0})
     totals = totals[totals[c.CELL].isin(totals.loc[totals[c.SHOWN] > 0, c.CELL])]

@@ -1,5 +1,6 @@
 """What an update checks before it believes the log, and its own state."""
 
+import math
 from collections.abc import Collection, Mapping
 
 from coec_spark.config import Config
@@ -10,6 +11,7 @@ from coec_spark.pipeline.check import CheckedLog
 from coec_spark.pipeline.state import State
 
 _ROUNDING = 1e-9
+_MOVED_EVENTS = 5  # which a thin hour may lose to impressions that arrive late
 RESTORE_OR_REBUILD = (
     "Restore _state/ from a backup, or run `coec update --rebuild` to count afresh what the log "
     "still holds."
@@ -24,23 +26,26 @@ def has_fallen(before: Mapping[str, float], now: Mapping[str, float], tolerance:
 
 def lost_counts(before: Mapping[str, float], now: Mapping[str, float], config: Config) -> list[str]:
     """A day's occurrences that have fallen too far. A single amount or count may be mended away."""
-    spare = {name for name, action in config.actions.items() if action.kind != "binary"}
+    spare = {name: 1 for name, action in config.actions.items() if action.kind != "binary"}
+    if config.clock.is_hourly:
+        spare |= {name: _MOVED_EVENTS for name, action in config.actions.items() if action.source}
     return [
         name
         for name, count in before.items()
-        if has_fallen({name: count - (name in spare)}, now, config.quality.max_lost)
+        if has_fallen({name: count - spare.get(name, 0)}, now, config.quality.max_lost)
     ]
 
 
 def refuse_lost_rows(state: State, log: CheckedLog, days: Collection[int]) -> None:
     config = log.config
+    kept = math.ceil(config.open_days / config.clock.per_day) + 1
     for day in sorted(days):
         before, now = state.occurrences.get(day, {}), log.occurrences.get(day, {})
         for name in lost_counts(before, now, config):
             raise DataError(
                 f"{to_date(day)} is still open, and has lost rows: {name} fell from "
                 f"{before[name]:,.0f} to {now.get(name, 0):,.0f}. Restore them, and keep the log "
-                f"for {config.open_days + 1} days; or, if that was meant, take the day in with "
+                f"for {kept} days; or, if that was meant, take the day in with "
                 f"`coec update --redo {to_date(day)}`, raise quality.max_lost, or {leave_out(day)}."
             )
 

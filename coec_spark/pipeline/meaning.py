@@ -14,7 +14,7 @@ Meaning = dict[str, Any]  # by dotted name
 
 
 def meaning_of(config: Config) -> Meaning:
-    meaning: Meaning = {"timezone": config.timezone}
+    meaning: Meaning = {"timezone": config.timezone, "period": config.period}
     for where, source in config.sources.items():
         apart = {*_READING, *_REDEFINABLE, "columns"}
         meaning[where] = source.model_dump(exclude=apart, exclude_defaults=True)

@@ -11,7 +11,6 @@ from coec_spark import sql
 from coec_spark.config import Config
 from coec_spark.curve.counts import Floats, share
 from coec_spark.curve.model import Model
-from coec_spark.days import today
 from coec_spark.errors import raise_faults
 from coec_spark.facts.clean import Logs, clean
 from coec_spark.facts.rows import Rows
@@ -24,7 +23,7 @@ def propensities(logs: Logs, config: Config, model: Model) -> DataFrame:
     """Every usable impression, whatever its day, with the columns that it came with."""
     model.refuse_other_config(config)
     config = config.replace(quality={"skip_days": [], "max_per_user": math.inf})
-    now = today(config.timezone)
+    now = config.clock.now()
     cleaned = clean(logs, config, None, str(now), take_more=_take_given)
     facts, _ = facts_and_users(cleaned, config)
     tally = Tally.of("impressions", cleaned.impressions, facts.ledger.rows_by_reason(None, now + 1))

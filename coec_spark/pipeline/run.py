@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from coec_spark import columns as c
 from coec_spark.config import Config
 from coec_spark.curve.model import Model
-from coec_spark.days import refuse_future, to_date
+from coec_spark.days import to_date
 from coec_spark.errors import ConfigError
 from coec_spark.facts.clean import Logs
 from coec_spark.features.activity import compacted
@@ -99,7 +99,7 @@ def backfill(logs: Logs, config: Config, first: int, last: int, stored: State | 
         raise ConfigError("impressions.timestamp: a backfill needs the time of each impression")
     if first > last:
         raise ConfigError(f"--from {to_date(first)} is after --until {to_date(last)}")
-    refuse_future(last, config.timezone, "--until")
+    config.clock.refuse_future(last, "--until")
     stage, dates = Stages(), range(first, last + 1)
     with stage("Checking the log"):
         log, facts = check_whole_log(logs, config, last, read_once=True, first_update=first)

@@ -6,13 +6,13 @@ from typing import Self
 
 from coec_spark import columns as c
 from coec_spark.config import Config
-from coec_spark.days import describe_days, refuse_future, to_date, today
+from coec_spark.days import describe_days, to_date
 from coec_spark.errors import ConfigError
 from coec_spark.pipeline.fit import refit_days, window_start
 from coec_spark.pipeline.meaning import added_settings
 from coec_spark.pipeline.state import State
 
-WATCHED_DAYS = 7  # settled days that are still read, only to report their changes
+WATCHED = "7d"  # settled days that are still read, only to report their changes
 _DEFINED_BY = {
     c.RANDOMIZED: "curve.randomized",
     c.RANKER_SCORE: "impressions.ranker_score",
@@ -55,7 +55,8 @@ class Scope:
             fits = [*refits, *(m.day for m in state.models if m.day > min(near, default=as_of))]
             windows = [window_start(config, day) for day in fits]
             without_tiles = [day for day in windows if day < state.base.before]
-            first_read = min([min([state.settled_before, *near]) - WATCHED_DAYS, *without_tiles])
+            watched = min([state.settled_before, *near]) - config.clock.whole(WATCHED)
+            first_read = min([watched, *without_tiles])
         return cls(
             as_of=as_of,
             is_first=is_first,
@@ -72,8 +73,8 @@ class Scope:
 
 def update_day(config: Config, state: State | None, as_of: int | None) -> int:
     """Today; or tomorrow, if a run has already counted a part of today."""
-    refuse_future(as_of, config.timezone)
-    now, latest = today(config.timezone), state.day if state and config.timed else 0
+    config.clock.refuse_future(as_of)
+    now, latest = config.clock.now(), state.day if state and config.timed else 0
     as_of = as_of or now + (latest == now + 1)
     if as_of < latest:
         raise ConfigError(

@@ -18,6 +18,7 @@ from coec_spark.pipeline.check import CheckedLog
 from coec_spark.pipeline.state import State
 
 _MUCH_DISCOUNTED = 0.1  # of the impressions
+_BUSY = 50  # impressions in an hour: a few pages, so that none is no chance
 _UNIDENTIFIED = "the log cannot identify the curve"
 
 Summary = dict[str, Any]
@@ -103,6 +104,8 @@ def with_news(
     opened = max(before.settled_before, min(before.totals, default=0))
     empty = [day for day in range(opened, after.day) if day not in log.totals]
     newly_empty = [day for day in empty if day >= before.day and day not in after.skipped]
+    if log.config.clock.is_hourly:
+        newly_empty = [hour for hour in newly_empty if _is_usually_busy(hour, after)]
     warnings = [f"no impressions on {describe_days(newly_empty)}"] if newly_empty else []
     news: Summary = {"empty_days": dates(empty), "late": {}, "changed_days": dates(changed)}
     news["broken_days"] = {str(to_date(day)): found for day, found in after.broken.items()}
@@ -130,6 +133,13 @@ def with_news(
         actions = (action for action in log.config.actions if action in old.ripe)
         news["curve_drift"] = {action: _drift(old, new, action) for action in actions}
     return summary | news | {"warnings": summary["warnings"] + warnings}
+
+
+def _is_usually_busy(hour: int, state: State) -> bool:
+    """At this time on the seven days before, or on as many as have been counted."""
+    same = range(hour - 24, max(hour - 8 * 24, min(state.totals, default=hour) - 1), -24)
+    shown = [state.totals.get(each, {}).get("impressions", 0) for each in same]
+    return bool(shown) and min(shown) >= _BUSY
 
 
 def with_notes(summary: Summary, before: State) -> Summary:

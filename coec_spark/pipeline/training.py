@@ -9,7 +9,7 @@ from coec_spark import columns as c
 from coec_spark.config import Config
 from coec_spark.config.sections import ALL
 from coec_spark.curve.model import Model
-from coec_spark.days import in_days, to_date, today
+from coec_spark.days import to_date
 from coec_spark.engine.materialize import materialize
 from coec_spark.errors import ConfigError, DataError
 from coec_spark.facts.clean import Logs
@@ -36,7 +36,7 @@ def training_set(
 ) -> TrainingSet:
     if not config.timed:
         raise ConfigError("impressions.timestamp: a training set needs the time of each impression")
-    stage, tomorrow = Stages(), today(config.timezone) + 1
+    stage, tomorrow = Stages(), config.clock.now() + 1
     with stage("Checking the rows"):
         labelled = read_labelled(lambda: logs, config, rows, timestamp, lag)
         if not labelled.days:
@@ -92,8 +92,8 @@ def _before_any_data(model: Model) -> Model:
 
 def _refuse_long_span(config: Config, days: int) -> None:
     for half_life in config.half_lives:
-        if half_life != ALL and days > MAX_HALF_LIVES * in_days(half_life):
+        if half_life != ALL and days > MAX_HALF_LIVES * config.clock.length(half_life):
             raise ConfigError(
-                f"the rows span {days:,} days, more than {MAX_HALF_LIVES} times the half-life "
-                f"{half_life}; build the training set in parts"
+                f"the rows span {days // config.clock.per_day:,} days, more than "
+                f"{MAX_HALF_LIVES} times the half-life {half_life}; build the training set in parts"
             )

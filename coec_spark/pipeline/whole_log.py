@@ -8,7 +8,6 @@ from pyspark.sql import functions as F
 
 from coec_spark import columns as c
 from coec_spark.config import Config
-from coec_spark.days import refuse_future, today
 from coec_spark.engine.materialize import materialize
 from coec_spark.facts import reasons
 from coec_spark.facts.clean import Cleaned, Logs, clean
@@ -34,8 +33,8 @@ def check_whole_log(
 
     With `first_update`, rows that came too late for the updates from then on are left out.
     """
-    now = today(config.timezone)
-    refuse_future(as_of, config.timezone)
+    now = config.clock.now()
+    config.clock.refuse_future(as_of)
     if not config.timed:
         as_of = as_of or now
 

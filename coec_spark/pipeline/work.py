@@ -57,7 +57,7 @@ class Work:
                 self.plan.first_day_needed,
                 self.refits.first_day_needed,
                 self.scope.first_counted or 0,
-                first_day_compared(self.state, self.changes),
+                first_day_compared(self.state, self.changes, self.log.config),
             ),
             has_whole_log=self.scope.first_read is None,
         )

@@ -1,7 +1,8 @@
 """A day is broken if a measure is unlike that of its neighbours, by far and beyond chance.
 
 Being like one of them is enough to pass. That lets through a weekend, and the days after a change
-that was accepted.
+that was accepted. Hours follow the rhythm of a day, so the neighbours of one are the same hour on
+other days.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -41,8 +42,8 @@ class Comparison:
 
 
 class Judge:
-    def __init__(self, measures: Sequence[Measure], days: Iterable[int]) -> None:
-        self.measures, self.days = measures, sorted(days)
+    def __init__(self, measures: Sequence[Measure], days: Iterable[int], per_day: int = 1) -> None:
+        self.measures, self.days, self.per_day = measures, sorted(days), per_day
         self._rows = {day: row for row, day in enumerate(self.days)}
         self.part = self._table(each.part for each in measures)
         self.whole = self._table(each.whole for each in measures)
@@ -60,8 +61,10 @@ class Judge:
         """Judges days in their order against the trusted ones, which a day joins if it passes."""
         found, sound = {}, set(trusted)
         for day in sorted(days):
-            before, after = _sides(day, sound)
-            compared = self._compare(day, before + after)
+            before, after = self._sides(day, sound)
+            # An hour also passes if it is like those next to it, as after an accepted change.
+            nearest = (day - 2, day - 1, day + 1) if self.per_day > 1 and before + after else ()
+            compared = self._compare(day, before + after + [d for d in nearest if d in sound])
             if findings := self._findings(day, compared, compared.on(compared.like, sound) == 0):
                 found[day] = findings
             else:
@@ -79,7 +82,7 @@ class Judge:
         return {day: findings for day, findings in sorted(found.items()) if findings}
 
     def _among(self, day: int, days: set[int], accepted: Collection[int]) -> list[str]:
-        sides = _sides(day, days)
+        sides = self._sides(day, days)
         compared = self._compare(day, sides[0] + sides[1])
         like, measured = compared.like, compared.like | compared.unlike
         sizes = [compared.on(measured, side) for side in sides]
@@ -87,10 +90,15 @@ class Judge:
         for side, size, other_size in zip(sides, sizes, sizes[::-1], strict=True):
             # One like day among several may be broken too. At the log's ends there is no telling.
             breaks &= compared.on(like, side) <= ((size > MIN_NEIGHBOURS) & (other_size > 0))
-        weekdays = (day - 7, day + 7)
+        weekdays = (day - 7 * self.per_day, day + 7 * self.per_day)
         like_weekdays, unlike_weekdays = (compared.on(f, weekdays) for f in (like, compared.unlike))
         breaks &= (like_weekdays == 0) | (unlike_weekdays > 0)
         return self._findings(day, compared, breaks & (compared.on(like, accepted) == 0))
+
+    def _sides(self, day: int, days: Collection[int]) -> tuple[list[int], list[int]]:
+        alike = sorted(other for other in days if (other - day) % self.per_day == 0)
+        before, after = [d for d in alike if d < day], [d for d in alike if d > day]
+        return before[-NEIGHBOURS:], after[:NEIGHBOURS]
 
     def _compare(self, day: int, others: list[int]) -> Comparison:
         own, rows = self._rows[day], [self._rows[other] for other in others]
@@ -142,8 +150,3 @@ class Judge:
     def _table(self, columns: Iterable[Daily]) -> Floats:
         """By day and measure."""
         return np.array([each.reindex(self.days).fillna(0) for each in columns], float).T
-
-
-def _sides(day: int, days: Collection[int]) -> tuple[list[int], list[int]]:
-    before, after = sorted(d for d in days if d < day), sorted(d for d in days if d > day)
-    return before[-NEIGHBOURS:], after[:NEIGHBOURS]

@@ -76,7 +76,7 @@ def unmatched_events(matches: pd.DataFrame, counted: ByDay, config: Config) -> I
     """
     first = min(counted, default=0)
     for action, events in matches.groupby("action"):
-        reach = config.actions[str(action)].delay
+        reach = config.delay(str(action))
         whole = events.groupby(c.DAY)["count"].sum()
         has_impressions = [
             day > first and all(d in counted for d in range(max(day - reach, first), day + 1))

@@ -9,7 +9,7 @@ from fsspec import AbstractFileSystem
 from pyspark.sql import SparkSession
 
 from coec_spark.config.sections import Source
-from coec_spark.days import to_date
+from coec_spark.days import date_before
 from coec_spark.errors import ConfigError, DataError
 from coec_spark.locations import file_system, for_spark
 from coec_spark.read.copies import refuse_copies
@@ -46,7 +46,7 @@ class _Listing:
 
     def __init__(self, where: str, source: Source, spark: SparkSession, since: int | None) -> None:
         day = re.compile(rf"/{re.escape(source.partition_column)}=(\d{{4}}-\d\d-\d\d)(/|$)")
-        first = "" if since is None else str(to_date(since - 1))
+        first = "" if since is None else str(date_before(since))
 
         def is_old(path: str) -> bool:
             return bool((match := day.search(path)) and match[1] < first)

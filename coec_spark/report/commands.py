@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from coec_spark.config import Config
-from coec_spark.report.export import write_files
+from coec_spark.report.export import Export
 from coec_spark.report.published import Published
 from coec_spark.report.ranking import ranked_rows
 
@@ -61,10 +61,19 @@ def export(
     to: Path,
     *,
     key: str | None = None,
-    by: str | None = None,
+    by: Sequence[str] | str = (),
+    where: str | None = None,
     action: str | None = None,
     half_life: str | None = None,
     index: str | None = None,
     spark: "SparkSession | None" = None,
 ) -> dict[Path, int]:
-    return write_files(Published(config, spark), form, to, key, index, action, half_life, by)
+    return Export(
+        published=Published(config, spark),
+        key=key,
+        action=action,
+        half_life=half_life,
+        by=by.split(",") if isinstance(by, str) else by or (),
+        where=where,
+        index=index,
+    ).write(form, to)

@@ -1,92 +1,129 @@
 """The newest features, written for other systems. Rows stream, so memory does not grow."""
 
-import json
-from collections.abc import Iterator
-from itertools import groupby
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TextIO
 
 import duckdb
-import pyarrow as pa
 
 from coec_spark.errors import ConfigError, suggest
+from coec_spark.report import opensearch, redis
 from coec_spark.report.published import Published, Table, quoted, run_sql, text
 
-# The formats, each with the number of columns that its key must have, if it matters.
-_KEY_WIDTHS = {"csv": None, "jsonl": None, "opensearch-judgments": 2, "opensearch-bulk": 1}
-_SMALLEST_FEATURE = 1e-9  # a rank_feature must be above 0
+# The formats, each with the numbers of columns that its key may have, the usual one first.
+_KEY_WIDTHS = {"opensearch-judgments": (2,), "opensearch-bulk": (1, 2)}
+_FORMATS = ("csv", "jsonl", "redis", *_KEY_WIDTHS)
 # Text that a spreadsheet would run gets a ' in front. So does text that starts with one, so that
 # stripping one always restores the value.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r''])"
 
 
-def write_files(
-    published: Published, form: str, to: Path, key: str | None, index: str | None, *view: str | None
-) -> dict[Path, int]:
-    """The rows written to each file. `view` is the action, half-life and stat to export."""
-    if form not in _KEY_WIDTHS:
-        raise ConfigError(f"--format: there is no {form!r}; {suggest(form, _KEY_WIDTHS)}")
-    keys, width = published.config.keys, _KEY_WIDTHS[form]
-    fitting = [name for name in keys if width in (None, len(keys[name].columns))]
-    if not fitting or (key in keys and key not in fitting):
-        shape = "a query and a document id" if width == 2 else "a document id"
-        raise ConfigError(f"--key: {form} needs a key whose columns are {shape}")
-    if key or width or (to.suffix and len(fitting) == 1):
-        targets = {to: key or fitting[0]}
-    elif to.suffix:
-        raise ConfigError(f"--key: one file holds one key of {fitting}; or give --to a folder")
-    else:
-        targets = {to / f"{name}.{form}": name for name in fitting}
+@dataclass(frozen=True, kw_only=True)
+class Export:
+    published: Published
+    key: str | None
+    action: str | None
+    half_life: str | None
+    by: Sequence[str]
+    where: str | None
+    index: str | None  # OpenSearch's, or the prefix of Redis's keys
+
+    def write(self, form: str, to: Path) -> dict[Path, int]:
+        """The rows written to each file."""
+        if form not in _FORMATS:
+            raise ConfigError(f"--format: there is no {form!r}; {suggest(form, _FORMATS)}")
+        if self.by[1:] and form != "opensearch-bulk":
+            raise ConfigError("--by: only opensearch-bulk takes several")
+        if form in _KEY_WIDTHS:
+            (table,) = self._tables([self._key_for(form)])
+            return _write_parts(to, self._requests(form, table))
+        tables = self._tables([self.key] if self.key else list(self.published.config.keys))
+        if form == "redis":
+            with _replacing(to) as partial, partial.open("wb") as file:
+                return {to: redis.write_commands(file, tables, self.index or "coec")}
+        if to.suffix and tables[1:]:
+            keys = [table.key for table in tables]
+            raise ConfigError(f"--key: one file holds one key of {keys}; or give --to a folder")
+        is_file = bool(self.key or to.suffix)
+        paths = [to if is_file else to / f"{table.key}.{form}" for table in tables]
+        return {p: _write_rows(table, form, p) for p, table in zip(paths, tables, strict=True)}
+
+    def _key_for(self, form: str) -> str:
+        keys = self.published.config.keys
+        fitting = [n for width in _KEY_WIDTHS[form] for n in keys if len(keys[n].columns) == width]
+        if not fitting or (self.key in keys and self.key not in fitting):
+            shape = "a document id, or " * (1 in _KEY_WIDTHS[form]) + "a query and a document id"
+            raise ConfigError(f"--key: {form} needs a key whose columns are {shape}")
+        return self.key or fitting[0]
+
+    def _requests(self, form: str, table: Table) -> Iterable[opensearch.Part]:
+        if form == "opensearch-judgments":
+            return opensearch.judgments(table)
+        features = [table.by, *(self._table(table.key, by).by for by in self.by[1:])]
+        return opensearch.bulk(table, list(dict.fromkeys(features)), self.index)
+
+    def _table(self, key: str, by: str | None) -> Table:
+        return self.published.table(key, self.action, self.half_life, by)
+
+    def _tables(self, keys: list[str]) -> list[Table]:
+        """`where` applies to each table that has its columns, and must apply to one."""
+        tables = [self._table(key, next(iter(self.by), None)) for key in keys]
+        if not (where := self.where):
+            return tables
+        faults = []
+
+        def filtered(rows: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+            try:
+                return rows.filter(where)
+            except duckdb.Error as error:
+                faults.append(str(error).splitlines()[0])
+                return rows
+
+        tables = [replace(table, rows=filtered(table.rows)) for table in tables]
+        if len(faults) == len(tables):
+            raise ConfigError(f"--where: {faults[0]}")
+        return [replace(t, fallbacks=[(n, filtered(f)) for n, f in t.fallbacks]) for t in tables]
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the path's place only once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _write_rows(table: Table, form: str, path: Path) -> int:
+    with _replacing(path) as partial:
+        if form == "jsonl":
+            run_sql(table.rows, f"copy rows to {text(str(partial))} (format json)")
+        else:
+            cells = (
+                f"regexp_replace({quoted(name)}, '{_FORMULA}', '''\\1') as {quoted(name)}"
+                if kind == "VARCHAR"
+                else quoted(name)
+                for name, kind in zip(table.rows.columns, map(str, table.rows.types), strict=True)
+            )
+            table.rows.project(", ".join(cells)).to_csv(str(partial), header=True)
+    return table.rows.shape[0]
+
+
+def _write_parts(to: Path, parts: Iterable[opensearch.Part]) -> dict[Path, int]:
+    """To `x.json`, `x.part2.json` and so on. An earlier export's further parts are removed."""
     written = {}
-    for path, name in targets.items():
-        table = published.table(name, *view)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{path.name}.partial")
-        try:
-            _write(table, form, partial, index)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-        written[path] = table.rows.shape[0]
+    for number, (body, rows) in enumerate(parts, 1):
+        path = to.with_stem(f"{to.stem}.part{number}") if number > 1 else to
+        with _replacing(path) as partial:
+            partial.write_text(body, encoding="utf-8")
+        written[path] = rows
+    part = rf"{re.escape(to.stem)}\.part\d+{re.escape(to.suffix)}"
+    for path in set(to.parent.iterdir()) - set(written):
+        if re.fullmatch(part, path.name):
+            path.unlink()
     return written
-
-
-def _write(table: Table, form: str, path: Path, index: str | None) -> None:
-    if form == "csv":
-        cells = (
-            f"regexp_replace({quoted(name)}, '{_FORMULA}', '''\\1') as {quoted(name)}"
-            if kind == "VARCHAR"
-            else quoted(name)
-            for name, kind in zip(table.rows.columns, map(str, table.rows.types), strict=True)
-        )
-        table.rows.project(", ".join(cells)).to_csv(str(path), header=True)
-    elif form == "jsonl":
-        run_sql(table.rows, f"copy rows to {text(str(path))} (format json)")
-    else:
-        ids = ", ".join(f"cast({quoted(name)} as varchar)" for name in table.columns)
-        values = table.rows.project(f"{ids}, coalesce({table.by}, 1)").order("all")
-        with path.open("w", encoding="utf-8") as file:
-            if form == "opensearch-bulk":
-                _bulk(file, _streamed(values), table.by, index)
-            else:
-                _judgments(file, _streamed(values), f"{table.by} {table.as_of}")
-
-
-def _streamed(relation: duckdb.DuckDBPyRelation) -> Iterator[tuple[Any, ...]]:
-    for batch in pa.RecordBatchReader.from_stream(relation):
-        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
-
-
-def _bulk(file: TextIO, rows: Iterator[tuple[Any, ...]], field: str, index: str | None) -> None:
-    for document, value in rows:
-        target = {"_id": document} | ({"_index": index} if index else {})
-        print(json.dumps({"update": target}), file=file)
-        print(json.dumps({"doc": {field: max(value, _SMALLEST_FEATURE)}}), file=file)
-
-
-def _judgments(file: TextIO, rows: Iterator[tuple[Any, ...]], name: str) -> None:
-    file.write(f'{{"name": {json.dumps(name)}, "type": "IMPORT_JUDGMENT", "judgmentRatings": [')
-    for number, (query, rated) in enumerate(groupby(rows, lambda row: row[0])):
-        ratings = [{"docId": document, "rating": f"{value:.3f}"} for _, document, value in rated]
-        file.write("," * bool(number) + "\n" + json.dumps({"query": query, "ratings": ratings}))
-    file.write("\n]}\n")

@@ -40,7 +40,10 @@ def render(
     error, prominence = model.error(action), cells["position"].map(model.prominence).fillna(0)
     cells = cells.assign(margin=Z * np.hypot(error.slope * prominence, error.at(cells["position"])))
     days = pd.DataFrame(
-        [{"day": day, **actions[action]} for day, actions in summary["days"].items()]
+        [
+            {"day": pd.Timestamp(day, tz="UTC"), **actions[action]}
+            for day, actions in summary["days"].items()
+        ]
     )
     nonempty = [table for table in tables if table.rows.shape[0]]
     extreme = [table for table in nonempty if key in (None, table.key)][:1]

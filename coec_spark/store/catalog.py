@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from coec_spark import sql
-from coec_spark.config.sections import Output
+from coec_spark.config import Config
 from coec_spark.engine.abilities import refresh_table
 from coec_spark.engine.settings import overridden
 from coec_spark.errors import ConfigError
@@ -22,7 +22,9 @@ _DELTA_RETENTION_CHECK = "spark.databricks.delta.retentionDurationCheck.enabled"
 class Catalog:
     """Parquet tables point at the snapshot folders; Iceberg and Delta tables hold a copy."""
 
-    def __init__(self, spark: SparkSession, store: Snapshots, output: Output) -> None:
+    def __init__(self, spark: SparkSession, store: Snapshots, config: Config) -> None:
+        output = config.output
+        self._as_of_type = "string" if config.clock.is_hourly else "date"
         self.spark, self.store, self.format = spark, store, output.format
         self._parts = str(output.database).split(".")
         self.database = ".".join(map(sql.name, self._parts))
@@ -41,7 +43,7 @@ class Catalog:
         present = {column.casefold(): kind for column, kind in self.spark.table(name).dtypes}
         present.setdefault("as_of", "missing")
         rows = self.spark.read.parquet(escape_glob(self.store.uri(staged)))
-        for column, kind in (*rows.dtypes, ("as_of", "date")):
+        for column, kind in (*rows.dtypes, ("as_of", self._as_of_type)):
             if not self._can_hold(held := present.get(column.casefold(), kind), kind):
                 raise ConfigError(
                     f"output.database: {column} is {held} in {name}, and {kind} in the new rows. "
@@ -60,12 +62,12 @@ class Catalog:
             self.spark.sql(f"alter table {name} {partition} set {location}")  # the output may move
             refresh_table(self.spark, name)
             return
-        rows = rows.withColumn("as_of", F.lit(as_of))
+        rows = rows.withColumn("as_of", F.lit(str(as_of)))
         columns = (
             f"cast({sql.name(n) if n in rows.columns else 'null'} as {kind}) as {sql.name(n)}"
             for n, kind in self.spark.table(name).dtypes
         )
-        rows.selectExpr(*columns).writeTo(name).overwrite(F.expr(f"as_of = date '{as_of}'"))
+        rows.selectExpr(*columns).writeTo(name).overwrite(F.expr(self._is_of(as_of)))
 
     def withdraw(self, snapshots: list[tuple[str, date]]) -> None:
         """Hides folders that are about to be incomplete. Readers take the date from `defaults`."""
@@ -79,7 +81,7 @@ class Catalog:
         if self.format == "parquet":
             self.spark.sql(f"alter table {name} drop if exists partition (as_of = '{as_of}')")
         else:
-            self.spark.sql(f"delete from {name} where as_of = date '{as_of}'")
+            self.spark.sql(f"delete from {name} where {self._is_of(as_of)}")
 
     def drop_history(self, table: str) -> str | None:
         """Iceberg and Delta keep the files of replaced rows. Returns a warning if they stay."""
@@ -102,6 +104,9 @@ class Catalog:
             )
         return None
 
+    def _is_of(self, as_of: date) -> str:
+        return f"as_of = cast('{as_of}' as {self._as_of_type})"
+
     def _name(self, table: str) -> str | None:
         listed = table in (CURVE, DEFAULTS) or table.startswith(("features/", "fallback/"))
         return f"{self.database}.{table.replace('/', '_').replace('.', '__')}" if listed else None
@@ -118,9 +123,10 @@ class Catalog:
 
     def _create_or_widen(self, name: str, table: str, rows: DataFrame) -> None:
         columns = {column: f"{sql.name(column)} {kind}" for column, kind in rows.dtypes}
+        as_of = f"as_of {self._as_of_type}"
         location = f"location {sql.text(self.store.uri(table))}" * (self.format == "parquet")
         self.spark.sql(
-            f"create table if not exists {name} ({', '.join(columns.values())}, as_of date) "
+            f"create table if not exists {name} ({', '.join([*columns.values(), as_of])}) "
             f"using {self.format} partitioned by (as_of) {location}"
         )
         present = {column.casefold() for column in self.spark.table(name).columns}

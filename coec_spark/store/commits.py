@@ -34,6 +34,7 @@ class Commit:
     config_hash: str = ""  # if it published its state's own snapshot
     expire_before: str | None = None  # snapshots of earlier dates are to be deleted
     expire_rejected_before: str | None = None  # likewise, of rejected and unmatched rows
+    thin_before: str | None = None  # of earlier hours, one snapshot a day is to stay
     format: int = FORMAT
 
 

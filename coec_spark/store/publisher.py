@@ -15,7 +15,9 @@ from pyspark.sql.pandas.types import to_arrow_schema
 
 from coec_spark.config import Config
 from coec_spark.curve.model import Model
+from coec_spark.days import Hour
 from coec_spark.engine.abilities import abilities, unsupported
+from coec_spark.errors import ConfigError
 from coec_spark.frames import parallel_map
 from coec_spark.pipeline.snapshot import Snapshot
 from coec_spark.pipeline.state import State
@@ -35,12 +37,21 @@ class Publisher:
             raise unsupported("output.database", "publish catalog tables")
         self.config = config
         self.store = Snapshots(config.output.path, spark)
+        self._refuse_other_period()
         self.commits = Commits(self.store)
         self.storage = FileStorage(spark, self.store, self.commits.folder())
-        self.catalog = Catalog(spark, self.store, config.output) if config.output.database else None
+        self.catalog = Catalog(spark, self.store, config) if config.output.database else None
         self._config_hash = hashlib.sha256(config.model_dump_json().encode()).hexdigest()
         self._staged = f"{self.commits.folder()}/{STAGED}"
         self._folders: list[str] = []
+
+    def _refuse_other_period(self) -> None:
+        for as_of in self.store.dates(s.CURVE)[:1]:
+            if isinstance(as_of, Hour) != self.config.clock.is_hourly:
+                raise ConfigError(
+                    f"period: {self.store.location} holds a snapshot as of {as_of}, and days and "
+                    "hours cannot share an output; choose another output.path"
+                )
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -102,7 +113,7 @@ class Publisher:
 
     def commit(self, state: State | None, as_of: date | None = None) -> None:
         """Without a state, the stored one stays. Snapshots expire by their age on `as_of`."""
-        output = self.config.output
+        output, is_hourly = self.config.output, self.config.clock.is_hourly
         is_own = state and snapshot(s.DEFAULTS, state.as_of) in self._folders
         files = {
             folder: [
@@ -123,6 +134,7 @@ class Publisher:
                 config_hash=self._config_hash if is_own else "",
                 expire_before=oldest_kept(as_of, output.keep),
                 expire_rejected_before=oldest_kept(as_of, output.keep_rejected),
+                thin_before=oldest_kept(as_of, output.keep_hourly) if is_hourly else None,
             )
         )
         self._finish()

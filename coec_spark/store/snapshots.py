@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from fsspec.implementations.local import LocalFileSystem
 
-from coec_spark.days import latest_date
+from coec_spark.days import is_future, parse_date
 from coec_spark.errors import ConfigError
 from coec_spark.locations import file_system, for_spark
 from coec_spark.store.swap import exclusive, swap
@@ -43,7 +43,7 @@ def snapshot(table: str, as_of: date) -> str:
 
 def table_and_date(folder: str) -> tuple[str, date]:
     table, as_of = folder.split("/as_of=")
-    return table, date.fromisoformat(as_of)
+    return table, parse_date(as_of)
 
 
 class Snapshots:
@@ -87,8 +87,10 @@ class Snapshots:
 
     def dates(self, table: str) -> list[date]:
         """Of every snapshot, complete or not."""
-        found = (re.fullmatch(r"as_of=(\d{4}-\d\d-\d\d)", name) for name in self.names(table))
-        return [date.fromisoformat(match[1]) for match in found if match]
+        found = (
+            re.fullmatch(r"as_of=(\d{4}-\d\d-\d\d(T\d\d)?)", name) for name in self.names(table)
+        )
+        return [parse_date(match[1]) for match in found if match]
 
     def tables_with_keys(self) -> list[str]:
         return [*map(features, self.names("features")), *map(fallback, self.names("fallback"))]
@@ -98,9 +100,12 @@ class Snapshots:
 
     def newest(self, table: str, until: date | None = None) -> date:
         """Never one that is dated in the future."""
-        last = min(until or date.max, latest_date())
         for as_of in reversed(self.dates(table)):
-            if as_of <= last and self.is_complete(table, as_of):
+            if (
+                str(as_of) <= str(until or as_of)
+                and not is_future(as_of)
+                and self.is_complete(table, as_of)
+            ):
                 return as_of
         when = f" on or before {until}" if until else ""
         first = "curve" if table == CURVE else "run"

@@ -1,11 +1,11 @@
 """A state as JSON. It names its tables, which may lie in the folders of earlier runs."""
 
-from datetime import date
 from typing import Any
 
 import pandas as pd
 
 from coec_spark.curve.model import Model
+from coec_spark.days import parse_date
 from coec_spark.facts.ledger import ByDay
 from coec_spark.pipeline.state import CachedLedger, Checkpoint, State, Tile
 from coec_spark.store.tables import FileStorage, table_to_json
@@ -14,7 +14,7 @@ from coec_spark.store.tables import FileStorage, table_to_json
 def to_json(state: State) -> dict[str, Any]:
     cached = state.cached_ledger
     return {
-        "as_of": state.as_of.isoformat(),
+        "as_of": str(state.as_of),
         "settled_before": state.settled_before,
         "checkpoints": [
             vars(each) | {"sums": {key: table_to_json(table) for key, table in each.sums.items()}}
@@ -44,7 +44,7 @@ def to_json(state: State) -> dict[str, Any]:
 def from_json(stored: dict[str, Any], storage: FileStorage) -> State:
     table, cached = storage.table_from_json, stored["cached_ledger"]
     return State(
-        as_of=date.fromisoformat(stored["as_of"]),
+        as_of=parse_date(stored["as_of"]),
         settled_before=stored["settled_before"],
         checkpoints=tuple(
             Checkpoint(

@@ -9,7 +9,7 @@ from fsspec.implementations.local import LocalFileSystem
 from pyspark.sql import DataFrame, SparkSession
 
 from coec_spark import columns as c
-from coec_spark.days import to_date
+from coec_spark.days import FIRST_HOUR, is_hour, to_date
 from coec_spark.engine.abilities import abilities
 from coec_spark.frames import no_rows, parallel_map
 from coec_spark.pipeline.storage import Table
@@ -68,7 +68,7 @@ class FileStorage:
         return self.table_at(f"{self.folder}/{name}", dict(rows.dtypes))
 
     def save_tiles(self, facts: DataFrame, days: Collection[int]) -> dict[int, Table]:
-        dated = facts.selectExpr("*", f"date_add(date '1970-01-01', {c.DAY}) as date")
+        dated = facts.selectExpr("*", f"{_as_date(any(map(is_hour, days)))} as date")
         folders = [f"{self.folder}/tiles/date={to_date(day)}" for day in days]
         for folder in folders:  # a first update starts again if it finds a broken day
             self.store.remove(folder)
@@ -97,6 +97,14 @@ class FileStorage:
             while block := file.read(1 << 22):
                 checksum = zlib.crc32(block, checksum)
         return checksum
+
+
+def _as_date(is_hourly: bool) -> str:
+    """SQL for `to_date` of a fact's day."""
+    if not is_hourly:
+        return f"date_add(date '1970-01-01', {c.DAY})"
+    date = f"date_add(date '1970-01-01', cast(({c.DAY} - {FIRST_HOUR}) div 24 as int))"
+    return f"concat(cast({date} as string), 'T', lpad(cast({c.DAY} % 24 as string), 2, '0'))"
 
 
 def table_to_json(table: Table) -> dict[str, Any]:

@@ -16,6 +16,7 @@ import pytest
 from pyspark.errors import PySparkException
 
 import coec_spark as coec
+from coec_spark.config.clock import Clock
 from coec_spark.engine import sail_sql
 from coec_spark.engine.settings import pinned_settings
 from coec_spark.engine.user_sql import prepare
@@ -134,7 +135,7 @@ TEXT = Field("string0", "string0", "string")
 OWN = [times.microseconds(TEXT, None), times.microseconds(TEXT, "d/M/yyyy H:mm")]
 OWN += [times.is_ambiguous(TEXT), numbers.is_ambiguous(TEXT)]
 OWN += [numbers.as_double(TEXT, comma) for comma in ("true", "false")]
-OWN += [times.day("unix_micros(timestamp0)", BERLIN)]
+OWN += [times.day("unix_micros(timestamp0)", Clock(period, BERLIN)) for period in ("1d", "1h")]
 for kind in ("bigint", "double", "decimal", "date", "timestamp", "timestamp_ntz"):
     OWN += [times.microseconds(Field("", f"{kind}0", kind), None)]
 OWN += [Field("", f"{kind}0", kind).as_text for kind in ("decimal", "date", "timestamp_ntz")]

@@ -10,6 +10,7 @@ from html.parser import HTMLParser
 
 import pytest
 
+from coec_spark.report import opensearch
 from tests.evaluation.test_reorder import one_page
 from tests.helpers import ALL_STATS, KEYS, on, random_log, read, write_config, write_days
 
@@ -123,41 +124,75 @@ def test_csv_holds_no_formula_and_json_lines_are_exact(cli, shop, tmp_path):
     )
 
 
-def test_opensearch_formats(cli, shop, tmp_path):
-    cli(
-        "export",
-        shop,
-        "--format",
-        "opensearch-judgments",
-        "--key",
-        "pair",
-        "--to",
-        tmp_path / "j.json",
-    )
-    judgments = json.loads((tmp_path / "j.json").read_text())
-    assert judgments["type"] == "IMPORT_JUDGMENT"
-    found = {
-        (q["query"], r["docId"]): r["rating"]
-        for q in judgments["judgmentRatings"]
-        for r in q["ratings"]
-    }
-    assert found == {
-        (r["query"], r["item"]): f"{r['click_score_all']:.3f}" for r in published(shop, "pair")
-    }
-
-    cli("export", shop, "--format", "opensearch-bulk", "--index", "shop", "--to", tmp_path / "b")
-    lines = [json.loads(line) for line in (tmp_path / "b").open()]
-    best = min(published(shop, "item"), key=lambda row: row["item"])
-    assert lines[:2] == [
-        {"update": {"_id": best["item"], "_index": "shop"}},
-        {"doc": {"click_score_all": best["click_score_all"]}},
-    ]
-    assert (
+def test_judgments_are_graded_against_their_query_and_fit_the_plugin(
+    cli, shop, tmp_path, monkeypatch
+):
+    rows, wanted = published(shop, "pair"), {}
+    for row in rows:
+        same = [other for other in rows if other["query"] == row["query"]]
+        shown = sum(other["impressions_all"] for other in same)
+        mean = sum(other["click_score_all"] * other["impressions_all"] for other in same) / shown
+        grade = sum(row["click_score_all"] / mean > least - 1e-6 for least in (1, 1.5, 2))
+        wanted[row["query"], row["item"]] = f"{grade}.0"
+    assert {"0.0", "1.0"} <= set(wanted.values())
+    for limit, files in ((12, len({query for query, _ in wanted})), (10_000, 1)):
+        monkeypatch.setattr(opensearch, "MAX_NESTED", limit)
         cli(
-            "export", shop, "--format", "opensearch-bulk", "--key", "pair", "--to", tmp_path / "c"
-        ).status
-        == 2
+            "export",
+            shop,
+            "--format",
+            "opensearch-judgments",
+            "--key",
+            "pair",
+            "--to",
+            tmp_path / "j.json",
+        )
+        lists = [json.loads(path.read_text()) for path in tmp_path.iterdir()]
+        assert ({each["type"] for each in lists}, len(lists) <= files) == (
+            {"IMPORT_JUDGMENT"},
+            True,
+        )
+        queries = [each["judgmentRatings"] for each in lists]
+        assert max(sum(1 + len(q["ratings"]) for q in each) for each in queries) <= limit
+        assert {
+            (q["query"], r["docId"]): r["rating"]
+            for each in queries
+            for q in each
+            for r in q["ratings"]
+        } == wanted
+
+
+def test_bulk_updates_come_in_parts_with_several_features(cli, shop, tmp_path, monkeypatch):
+    monkeypatch.setattr(opensearch, "MAX_BYTES", 400)
+    options = ("--format", "opensearch-bulk", "--index", "shop", "--by", "score,click_coec_all")
+    assert (
+        cli("export", shop, *options, "--where", "item != '003'", "--to", tmp_path / "b").status
+        == 0
     )
+    parts = [path.read_text() for path in sorted(tmp_path.iterdir())]
+    assert len(parts) > 1 and max(map(len, parts)) <= 400
+    assert list(map(json.loads, "".join(parts).splitlines())) == [
+        line
+        for row in sorted(published(shop, "item"), key=lambda row: row["item"])
+        if row["item"] != "003"
+        for line in (
+            {"update": {"_id": row["item"], "_index": "shop"}},
+            {"doc": {name: row[name] for name in ("click_score_all", "click_coec_all")}},
+        )
+    ]
+    judged = ("--format", "opensearch-judgments", "--key", "item", "--to", tmp_path / "c")
+    assert cli("export", shop, *judged).status == 2
+
+
+def test_where_applies_to_each_table_that_has_its_columns(cli, shop, tmp_path):
+    def export(where):
+        return cli("export", shop, "--format", "jsonl", "--to", tmp_path, "--where", where)
+
+    assert "--where" in export("itme != '003'").err
+    assert export("item != '003'").status == 0
+    for key in ("item", "pair", "query_brand"):
+        kept = [row for row in published(shop, key) if row.get("item") != "003"]
+        assert len((tmp_path / f"{key}.jsonl").read_text().splitlines()) == len(kept)
 
 
 @pytest.fixture(scope="module")

@@ -36,7 +36,11 @@ def refuse(*_, **__):
 
 def restrict():
     def only_listed(real):
-        return lambda conf, key, *rest: (real if key in SETTINGS else refuse)(conf, key, *rest)
+        def call(conf, key, *rest):
+            is_client = sys._getframe(1).f_globals["__name__"].startswith("pyspark.")
+            return (real if key in SETTINGS or is_client else refuse)(conf, key, *rest)
+
+        return call
 
     for name in ("get", "set", "unset"):
         setattr(RuntimeConf, name, only_listed(getattr(RuntimeConf, name)))

@@ -136,6 +136,7 @@ def test_every_job_under_the_restrictions_of_serverless(connect, cli, shop, tmp_
     assert_same(taken(shop), wanted)
 
 
+@pytest.mark.platform
 def test_the_lowest_versions_run_the_demo(tmp_path):
     uv, python = (sys.executable, "-m", "uv"), tmp_path / "env/bin/python"
     finished(*uv, "venv", "--python", sys.executable, "env", cwd=tmp_path)

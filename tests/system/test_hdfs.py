@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from py4j.java_gateway import JavaGateway
+from py4j.protocol import Py4JJavaError
 
 from coec_spark.errors import ConflictError
 from coec_spark.locations import file_system
@@ -76,7 +77,8 @@ def test_updates_on_hdfs_equal_those_on_a_disk(spark, cli, shop, tmp_path, hdfs)
 @pytest.fixture
 def yarn(hdfs, tmp_path):
     """The environment in which spark-submit finds it. Containers log under `target`."""
-    classpath = os.pathsep.join([*maven_jars(MINI_CLUSTER), f"{SPARK_HOME}/jars/*"])
+    jars = maven_jars(MINI_CLUSTER) + maven_jars("org.bouncycastle:bcpkix-jdk15on:1.60")
+    classpath = os.pathsep.join([*jars, f"{SPARK_HOME}/jars/*"])
     options = ["--add-opens=java.base/java.lang=ALL-UNNAMED", "-XX:TieredStopAtLevel=1"]
     options.append(f"-Dtest.build.data={tmp_path}/data")
     with pytest.MonkeyPatch.context() as patch:
@@ -100,16 +102,18 @@ def yarn(hdfs, tmp_path):
         cluster.init(settings)
         cluster.start()
         (folder := tmp_path / "hadoop").mkdir()
-        cluster.getConfig().writeXml(
-            gateway.jvm.java.io.FileOutputStream(f"{folder}/core-site.xml")
-        )
+        for name in ("core-site.xml", "yarn-site.xml"):
+            cluster.getConfig().writeXml(gateway.jvm.java.io.FileOutputStream(f"{folder}/{name}"))
         yield QUICK | {"HADOOP_CONF_DIR": str(folder)}
         cluster.stop()
+    except Py4JJavaError as error:
+        pytest.fail(str(error))  # its text needs the gateway
     finally:
         gateway.shutdown()
         gateway.java_process.kill()
 
 
+@pytest.mark.platform
 def test_updates_on_yarn_in_cluster_mode(spark, cli, shop, tmp_path, hdfs, yarn):
     """The nodes have a bare Python, and get the rest from `make dist`."""
     finished("make", "dist", f"DIST={tmp_path}", f"PYTHON={sys.executable}", cwd=PROJECT)

@@ -42,6 +42,8 @@ with session("local[1]", None, False, SMALL | QUICK | conf, None) as spark:
     assert not [name for name in files.find("/shop/out", withdirs=True) if "staged" in name]
     files.get("/shop/out", str(folder / "copy"), recursive=True)
 """
+# From Hadoop 3.4 on, the SDK is 650 MB.
+LARGE_ON_SPARK_4 = pytest.mark.platform if pyspark.__version__ >= "4" else pytest.mark.system
 MAGIC_COMMITTER = {
     "spark.hadoop.fs.s3a.committer.name": "magic",
     "spark.sql.sources.commitProtocolClass": (
@@ -96,6 +98,7 @@ def s3_jars():
     return jars + maven_jars(cloud, alone=True), MAGIC_COMMITTER
 
 
+@LARGE_ON_SPARK_4
 def test_s3_with_a_buckets_own_keys_and_encryption(serve, updates_as_on_a_disk):
     port = free_port()
     serve(port, sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port)
@@ -114,18 +117,21 @@ def test_s3_with_a_buckets_own_keys_and_encryption(serve, updates_as_on_a_disk):
         "encryption.key": "our-key",
     }
     jars, conf = s3_jars()
+    if not conf:  # the SDK of Hadoop 3.3 sends a key only over TLS
+        del own["encryption.algorithm"], own["encryption.key"]
     core_site = {f"fs.s3a.bucket.bucket.{name}": value for name, value in own.items()}
     best = updates_as_on_a_disk("s3a://bucket", jars, core_site, conf)
     keys = [each["Key"] for each in s3.call_s3("list_objects_v2", Bucket="bucket")["Contents"]]
     assert ("shop/log/date=2026-03-01/" in keys) == bool(conf)  # Hadoop 3.4 keeps its markers
     published = (key for key in keys if "/features/" in key and not key.endswith("/"))
     heads = (s3.call_s3("head_object", Bucket="bucket", Key=key) for key in published)
-    assert {head.get("SSEKMSKeyId") for head in heads} == {"our-key"}
+    assert {head.get("SSEKMSKeyId") for head in heads} == {own.get("encryption.key")}
     dummy = dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "dummy")
     assert best_item("s3a://bucket", AWS_ENDPOINT_URL=endpoint, **dummy) == best
 
 
 @needs_jars
+@pytest.mark.platform
 def test_azure(serve, updates_as_on_a_disk, tmp_path):
     """Azurite has only the blob API, and Hadoop's driver for that looks for it on port 10000."""
     finished("npm", "install", "--prefix", "azurite", "azurite@3.35.0", cwd=tmp_path)
@@ -138,17 +144,15 @@ def test_azure(serve, updates_as_on_a_disk, tmp_path):
 
 
 @needs_jars
-def test_gcs(serve, updates_as_on_a_disk):
+@pytest.mark.platform
+def test_gcs(serve, updates_as_on_a_disk, tmp_path):
     port = free_port()
-    start = (
-        "start",
-        "--host=127.0.0.1",
-        f"--port={port}",
-        "--in-memory",
-        "--default-bucket=bucket",
-    )
-    serve(port, sys.executable, "-m", "gcp_storage_emulator", *start)
+    build = ("go", "install", "github.com/fsouza/fake-gcs-server@v1.52.2")
+    finished(*build, cwd=tmp_path, env=os.environ | {"GOBIN": str(tmp_path)})
+    (tmp_path / "gcs/bucket").mkdir(parents=True)
     endpoint = f"http://127.0.0.1:{port}"
+    address = ("-scheme", "http", "-host", "127.0.0.1", "-port", port, "-external-url", endpoint)
+    serve(port, tmp_path / "fake-gcs-server", *address, "-backend", "memory", "-data", "gcs")
     core_site = {
         "fs.gs.storage.root.url": f"{endpoint}/",
         "fs.gs.auth.service.account.enable": "false",
