@@ -24,7 +24,8 @@ def test_the_python_page_runs(spark, tmp_path, monkeypatch):
     monkeypatch.chdir(write_config(tmp_path).parent)
     log = frame(spark, random_log(0)).withColumnRenamed("item", "item_id")
     names = {"spark": spark, "impressions": log, "labelled": log.limit(5)}
-    for code in re.findall(r"```python\n(.*?)```", (DOCS / "python.md").read_text(), re.DOTALL):
+    pages = (DOCS / "python.md").read_text() + (DOCS.parent / "README.md").read_text()
+    for code in re.findall(r"```python\n(.*?)```", pages, re.DOTALL):
         exec(code, names)
     assert names["summary"]["keys"]["item"]["rows"] == 9
     assert "item_click_score_7d" in names["rows"].columns
