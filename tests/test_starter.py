@@ -184,7 +184,7 @@ def test_several_logs_are_joined(init, totals):
 
 
 def test_a_file_whose_name_does_not_tell_its_format_and_that_has_no_header(cli, tmp_path):
-    (log := tmp_path / "x.gz").write_bytes(gzip.compress(b"0\t1\t7\n1\t2\t8\n"))
+    (log := tmp_path / "x.gz").write_bytes(gzip.compress(b"0\tU1\tN7\n1\tU2\tN8\n"))
     command = ("init", log, "--to", tmp_path / "coec.toml")
     assert "--format" in cli(*command).err
     printed = cli(*command, "--format", "csv").out

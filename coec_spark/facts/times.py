@@ -34,8 +34,9 @@ def is_ambiguous(field: Field) -> str:
 
 
 def day(micros: str, clock: Clock) -> str:
-    if clock.is_hourly:
-        return f"cast({micros} div {MICROS_PER_DAY // 24} + {FIRST_HOUR} as int)"
+    if clock.is_hourly:  # a time that was never set belongs to no hour
+        hour = f"{micros} div {MICROS_PER_DAY // 24} + {FIRST_HOUR}"
+        return f"cast({sql.case([(f'{micros} < {MICROS_PER_DAY}', '0')], hour)} as int)"
     if clock.timezone != "UTC":
         shifted = f"from_utc_timestamp(timestamp_micros({micros}), {sql.text(clock.timezone)})"
         micros = f"unix_micros({shifted})"

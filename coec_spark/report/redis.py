@@ -61,7 +61,7 @@ def write_commands(file: BinaryIO, tables: Sequence[Table], prefix: str) -> int:
 def _features(table: Table) -> dict[str, str]:
     """SQL for each, with the interval that cautious reordering needs if it was not published."""
     features = {name: name for name in table.rows.columns if name not in table.columns}
-    if "low" in table.stats:
+    if {"score", "low", "high"} <= table.stats.keys():
         action, _, half_life = table.stats["score"].rsplit("_", 2)
         features |= {f"{action}_{end}_{half_life}": table.stats[end] for end in ("low", "high")}
     return features

@@ -16,8 +16,8 @@ from coec_spark.engine.materialize import materialize
 from coec_spark.facts import numbers
 from coec_spark.facts.field import Field
 from coec_spark.read.sources import read_source
+from coec_spark.starter import names
 from coec_spark.starter.draft import Draft
-from coec_spark.starter.names import snake_case
 
 MAX_ROWS = 500_000
 NEARLY_ALL = 0.99  # as `quality.max_rejected` allows
@@ -46,7 +46,7 @@ class Sample:
             return rows.drop(c.MALFORMED, c.FILE, c.DECIMAL_COMMA)
 
         whole = read(header=True)
-        if sum(bool(re.match(r"-?\d", name)) for name in whole.columns) * 2 >= len(whole.columns):
+        if _is_data(whole.columns):
             whole, reading = read(header=False), reading | {"options": {"header": False}}
         return cls([path], reading, whole, materialize(whole.limit(MAX_ROWS)), draft)
 
@@ -72,7 +72,7 @@ class Sample:
             if (lists or not sql.is_nested(each.type))
             and not (of_item and each in self.page_columns)
             and any(
-                re.fullmatch(pattern, snake_case(name))
+                re.fullmatch(pattern, names.snake_case(name))
                 for name in (each.label, each.label.rpartition(".")[2])
             )
         )
@@ -171,6 +171,13 @@ def not_numbers(sample: Sample, column: Field, whole: bool = False) -> str | Non
     if (share := sample.share(fits, among=f"{value} is not null")) < NEARLY_ALL:
         return f"{1 - share:.0%} of its values are not {'whole ' * whole}numbers of 0 or more"
     return None
+
+
+def _is_data(header: list[str]) -> bool:
+    """Whether a first row holds a number, and none of the names that a log is known by."""
+    known = "|".join((*names.POSITION, *names.ITEM, *names.TIME, *names.SHOWN_LIST, *names.FLAG))
+    has_name = any(re.fullmatch(known, names.snake_case(cell)) for cell in header)
+    return not has_name and any(re.match(r"-?\d", cell) for cell in header)
 
 
 def _fields(struct: StructType, above: list[str]) -> Iterator[Field]:

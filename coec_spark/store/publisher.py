@@ -143,7 +143,7 @@ class Publisher:
         commit = self.commits.last
         staged = f"{self.commits.folder(commit.run)}/{STAGED}"
         tables = {folder: s.table_and_date(folder) for folder in commit.snapshots}
-        for date_ in sorted({as_of for _, as_of in tables.values()}):
+        for date_ in sorted({as_of for _, as_of in tables.values()}, key=str):
             of_date = {folder: each for folder, each in tables.items() if each[1] == date_}
             withdraw = cache(partial(self._withdraw, list(of_date.values())))
             for folder in of_date:

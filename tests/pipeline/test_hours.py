@@ -123,6 +123,7 @@ def test_every_command_takes_hours(spark, cli, tmp_path):
     assert (summary["repair"]["snapshots"], shown(6), shown(8)) == ([hour(6)], 6 * 24, 8 * 24)
     job.backfill(hour(3), hour(4))
     assert (published(out), shown(4)) == (list(map(hour, (3, 4, 6, 8))), 4 * 24)
+    assert job.erase("item", ["003"])["erased"]["rows"]["features/item"] == 4
     assert job.evaluate()["best"]["key"] == "item"
     assert job.run()["as_of"] == hour(8)
     job.report(tmp_path / "report.html")
