@@ -4,6 +4,12 @@ PYTHON ?= python3
 DIST ?= dist
 PYTEST := -m pytest -n 2 --dist worksteal -q
 
+CONDA := $(shell command -v mamba || command -v conda || echo micromamba)
+FROM_CONDA_FORGE := $(CONDA) create -y -q --override-channels -c conda-forge -p
+# Spark 3.5 needs an older Python and Java than the rest.
+SPARK35 := $(CURDIR)/.spark35
+PYTEST35 := JAVA_HOME=$(SPARK35)/lib/jvm PATH="$(SPARK35)/bin:$$PATH" .venv-spark35/bin/python $(PYTEST)
+
 ifeq ($(JAVA_HOME)$(shell command -v java),)
 JAVA := .java/installed
 export PATH := $(PATH):$(CURDIR)/.java/bin
@@ -37,8 +43,8 @@ test-system: .venv/test $(JAVA)
 	.venv/bin/python $(PYTEST) -m "system and not platform"
 
 # Also Iceberg, Delta, S3 and HDFS, with jars from Maven. Most slow tests are left out.
-test-spark35: .venv-spark35/test $(JAVA)
-	.venv-spark35/bin/python $(PYTEST) -m "end_to_end and (compiled or not slow) and not platform"
+test-spark35: .venv-spark35/test
+	$(PYTEST35) -m "end_to_end and (compiled or not slow) and not platform"
 
 # Java is for the test that compares Sail's answers with Spark's.
 test-sail: .venv-sail/test $(JAVA)
@@ -48,7 +54,7 @@ test-sail: .venv-sail/test $(JAVA)
 # YARN, object stores, OpenSearch and the lowest versions. It needs Go, npm and micromamba.
 test-platforms: .venv/test .venv-spark35/test $(JAVA)
 	.venv/bin/python $(PYTEST) -m platform
-	.venv-spark35/bin/python $(PYTEST) -m "platform and end_to_end"
+	$(PYTEST35) -m "platform and end_to_end"
 
 lint: .venv/test
 	.venv/bin/ruff check .
@@ -69,6 +75,8 @@ example: .venv/test $(JAVA)
 .venv/demo: PACKAGES := -e .
 .venv/test: PACKAGES := -e ".[test,lint,bench]"
 .venv-spark35/test: PACKAGES := -e ".[test]" "pyspark==3.5.7"
+.venv-spark35/test: PYTHON := $(SPARK35)/bin/python
+.venv-spark35/test: .spark35/installed
 .venv-sail/test: PACKAGES := -e ".[test,sail]"
 
 .venv/demo .venv/test .venv-spark35/test .venv-sail/test: pyproject.toml
@@ -77,13 +85,11 @@ example: .venv/test $(JAVA)
 	UV_NATIVE_TLS=1 $(@D)/bin/uv pip install --quiet --python $(@D)/bin/python $(PACKAGES)
 	touch $@
 
+.spark35/installed:
+	$(FROM_CONDA_FORGE) "$(SPARK35)" python=3.11 openjdk=17
+	touch $@
+
 .java/installed:
-	@if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
-		apt-get update -qq && apt-get install -y -qq default-jre-headless && mkdir -p .java; \
-	elif conda=$$(command -v micromamba || command -v mamba || command -v conda); then \
-		"$$conda" create -y -q -p "$(CURDIR)/.java" --override-channels -c conda-forge openjdk=17; \
-	else \
-		echo "Java 17 is needed: sudo apt install default-jre-headless, or brew install openjdk@17"; \
-		exit 1; \
-	fi
-	@touch $@
+	@command -v $(CONDA) >/dev/null || { echo "Java is needed: install Java 25, or micromamba"; exit 1; }
+	$(FROM_CONDA_FORGE) "$(CURDIR)/.java" openjdk=25
+	touch $@

@@ -97,6 +97,7 @@ Names = Annotated[list[Text], _listed, AfterValidator(_distinct)]
 Location = Annotated[
     str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v), Field(min_length=1)
 ]
+Locations = Annotated[list[Location], _listed]
 Dates = Annotated[list[Annotated[date, PlainValidator(_date), PlainSerializer(str)]], _listed]
 Timezone = Annotated[str, AfterValidator(_timezone)]
 Stat = Literal["actual", "expected", "coec", "score", "low", "high", "rate"]
@@ -107,7 +108,7 @@ class Section(BaseModel):
 
 
 class Source(Section):
-    path: Annotated[list[Location], _listed] = []
+    path: Locations = []
     table: Text | None = None
     format: str | None = None
     options: dict[str, str | bool | int | float] = {}
@@ -121,7 +122,7 @@ class Source(Section):
     columns: dict[Text, Text] = {}
     where: str | None = None
     id: Names = []
-    list: str | None = None  # last, as it hides the built-in
+    list: str | None = None  # it hides the built-in from this class's annotations
 
     @property
     def partition_column(self) -> str:

@@ -158,7 +158,7 @@ def test_orc(facts, tmp_path):
 
 @pytest.mark.skipif(not SAIL, reason="Spark itself reads HDFS")
 def test_hdfs_is_refused_without_a_jvm(facts):
-    with pytest.raises(coec.ConfigError, match="cannot list HDFS"):
+    with pytest.raises(coec.ConfigError, match="only Spark's own client reaches hdfs"):
         facts({}, path="hdfs:///log")
 
 
