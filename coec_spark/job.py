@@ -16,17 +16,15 @@ from coec_spark.config.sections import Source
 from coec_spark.curve.model import Model
 from coec_spark.days import describe_days, to_date, to_day
 from coec_spark.engine.settings import READING, overridden, pinned_settings
-from coec_spark.errors import ConfigError, StateError
+from coec_spark.errors import ConfigError
 from coec_spark.facts.clean import Logs
 from coec_spark.locations import file_system
 from coec_spark.pipeline.evaluate import evaluate
 from coec_spark.pipeline.fit import fit_model
 from coec_spark.pipeline.lookup import lookup
-from coec_spark.pipeline.lost_days import days_lost, refuse_unless_forgotten
-from coec_spark.pipeline.result import Result
+from coec_spark.pipeline.lost_days import days_lost
 from coec_spark.pipeline.run import backfill, run
 from coec_spark.pipeline.stages import Stages
-from coec_spark.pipeline.state import State
 from coec_spark.pipeline.summary import Summary, of_fit
 from coec_spark.pipeline.training import training_set
 from coec_spark.pipeline.update import update
@@ -40,6 +38,7 @@ from coec_spark.store.erase import erase
 from coec_spark.store.erased import read_erased
 from coec_spark.store.newest import Newest
 from coec_spark.store.publisher import Publisher
+from coec_spark.store.results import check_rebuild, publish_backfill, publish_result
 from coec_spark.store.retention import oldest_kept
 from coec_spark.store.scratch import lasting_scratch, scratch, scratch_beside
 from coec_spark.store.snapshots import Snapshots
@@ -113,7 +112,8 @@ class Job:
                 result.summary["warnings"].append(
                     f"this run lacks {lost}, so the state that `coec update` carries was kept"
                 )
-            return self._publish(publisher, result, None if lost else result.state)
+            publish_result(publisher, result, None if lost else result.state)
+        return self._with_output(result.summary)
 
     def update(
         self,
@@ -139,11 +139,12 @@ class Job:
                 features=self._newest().tables(),
             )
             if state is None:
-                result.summary["warnings"] += _replace_state(publisher, result.state, forget)
+                result.summary["warnings"] += check_rebuild(publisher, result.state, forget)
             elif not result.changed and publisher.is_current(state.as_of):
                 publisher.commits.abandon()
                 return self._with_output(result.summary | {"unchanged": True})
-            return self._publish(publisher, result, result.state)
+            publish_result(publisher, result, result.state)
+        return self._with_output(result.summary)
 
     def backfill(self, start: date | str, until: date | str, logs: GivenLogs = None) -> Summary:
         """Publishes each date's snapshot as a daily update from `start` on would have."""
@@ -159,14 +160,7 @@ class Job:
                 summary["warnings"].append(
                     f"under output.keep, the next update deletes the snapshots before {oldest}"
                 )
-            with Stages(summary["timings"])("Writing"):
-                for model in built.models:
-                    publisher.stage_model(model)
-                for tables in built.snapshots:
-                    _add_sizes(summary, publisher.stage_snapshot(tables))
-                publisher.stage_unused_rows(to_date(last), summary, log.rejected, log.unmatched)
-            publisher.stage_summary(to_date(last), summary)
-            publisher.commit(None)
+            publish_backfill(publisher, built, to_date(last))
         return self._with_output(summary)
 
     def erase(self, column: str, values: Iterable[object] | str, logs: GivenLogs = None) -> Summary:
@@ -267,19 +261,6 @@ class Job:
         stamps = stamps_of(self.spark, self.config, since) if stamped else {}
         return replace(read_logs(self.spark, self.config, since), stamps=stamps, erased=erased)
 
-    def _publish(self, publisher: Publisher, result: Result, state: State | None) -> Summary:
-        summary = result.summary
-        with Stages(summary["timings"])("Writing"):
-            for model in result.fitted:
-                publisher.stage_model(model)
-            for earlier in result.repaired:
-                publisher.stage_snapshot(earlier)
-            _add_sizes(summary, publisher.stage_snapshot(result))
-            publisher.stage_unused_rows(result.as_of, summary, result.rejected, result.unmatched)
-        publisher.stage_summary(result.as_of, summary)
-        publisher.commit(state, result.as_of)
-        return self._with_output(summary)
-
     def _newest(self, as_of: When = None) -> Newest:
         day = self._day(as_of)
         return Newest(self.spark, self.config, None if day is None else to_date(day))
@@ -292,20 +273,6 @@ class Job:
 
     def _with_output(self, summary: Summary) -> Summary:
         return summary | {"output": self.config.output.path}
-
-
-def _replace_state(publisher: Publisher, new: State, forget: bool) -> list[str]:
-    """Refuses a rebuild that would lose days, unless told to `forget`. Returns warnings."""
-    try:
-        stored = publisher.state(with_tables=False)
-    except StateError:
-        return ["the old state was unreadable, so any days that the log has lost are gone"]
-    return refuse_unless_forgotten(days_lost(stored, new, publisher.config), forget)
-
-
-def _add_sizes(summary: Summary, rows: dict[str, int]) -> None:
-    for key, count in rows.items():
-        summary["keys"][key]["rows"] = count
 
 
 def _days(redo: When | Iterable[date | str], config: Config) -> set[int]:

@@ -9,7 +9,7 @@ import pytest
 
 from tests.helpers import read
 
-pytestmark = pytest.mark.end_to_end
+pytestmark = [pytest.mark.end_to_end, pytest.mark.slow]
 NOON = 1_772_366_400
 
 
@@ -48,7 +48,6 @@ def actual(summary):
         ("ubi", 1_999, {"click": 168}),  # distinct, and on an impression
     ],
 )
-@pytest.mark.slow
 @pytest.mark.compiled
 def test_public_logs_give_their_known_totals(
     run, public_logs, tmp_path, name, impressions, actions
@@ -73,7 +72,6 @@ def test_public_logs_give_their_known_totals(
         (["ubi.ndjson"], 1_999, {"click": 168, "cart": 108}),
     ],
 )
-@pytest.mark.slow
 @pytest.mark.compiled
 def test_init_on_public_logs(cli, public_logs, tmp_path, logs, impressions, actions):
     paths, config = (public_logs / f"{log}.gz" for log in logs), tmp_path / "coec.toml"
@@ -149,7 +147,6 @@ def test_ga4_never_adds_two_currencies(run, first, second):
     assert "1 x revenue_in_one_currency is not" in run("ga4", {"ga4": events}, status=3)
 
 
-@pytest.mark.slow
 def test_init_knows_ga4_and_leaves_out_the_actions_that_it_lacks(run):
     events = [
         ga4_event("view_item_list", 0, listed("a", 1), listed("b", 2)),
@@ -188,7 +185,7 @@ def test_metarank_without_fields_in_each_spelling_of_time(run):
     assert [key["rows"] for key in summary["keys"].values()] == [2, 0]
 
 
-@pytest.mark.parametrize("init", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("init", [False, True])
 def test_metarank(run, init):
     page = {
         "event": "ranking",

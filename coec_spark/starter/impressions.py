@@ -65,7 +65,7 @@ def guess_page(sample: Sample, position: Field | None) -> Field | None:
             return "positions repeat within its values"
         return "each of its values has one row" if 1 < pages == rows else None
 
-    if page := sample.first("impressions.page", names.PAGE, objection):
+    if page := sample.first_fitting("impressions.page", names.PAGE, objection):
         sample.set("page", page.label, "by its name, and a position occurs once in each")
     return page
 
@@ -78,7 +78,7 @@ def guess_user(sample: Sample) -> Field | None:
             return f"one value has {most / rows:.0%} of the rows, and would be capped as one user"
         return None
 
-    if user := sample.first("impressions.user", names.USER, objection):
+    if user := sample.first_fitting("impressions.user", names.USER, objection):
         sample.set("user", user.label, "by its name; it bounds one user's pull on an item")
     else:
         sample.draft.offer("impressions", "user", "user_id", "bounds one user's pull on an item")
@@ -90,7 +90,7 @@ def guess_ranker_score(sample: Sample) -> None:
         is_number = sample.share(f"not isnan({number(column)})", f"{column.sql} is not null")
         return "its values are not numbers" if is_number < 0.5 else None
 
-    if score := sample.first("impressions.ranker_score", names.RANKER_SCORE, objection):
+    if score := sample.first_fitting("impressions.ranker_score", names.RANKER_SCORE, objection):
         sample.set("ranker_score", score.label, "by its name; it must be what the ranker sorted by")
     else:
         sample.draft.offer("impressions", "ranker_score", "score", "what the ranker sorted by")
@@ -104,7 +104,7 @@ def guess_count(sample: Sample, most_actions: float) -> None:
             return "no row has more than one action"
         return not_numbers(sample, column, whole=True)
 
-    if count := sample.first("impressions.count", names.COUNT, objection):
+    if count := sample.first_fitting("impressions.count", names.COUNT, objection):
         sample.set("count", count.label, "by its name, each row stands for so many impressions")
 
 
@@ -124,7 +124,7 @@ def guess_curve(sample: Sample) -> None:
         draft.set("curve", "context", labels, "by their names, and they have few values")
     else:
         draft.offer("curve", "context", ["device"], "what changes clicks, whatever is shown")
-    if flag := sample.first("curve.randomized", names.RANDOMIZED, not_flags):
+    if flag := sample.first_fitting("curve.randomized", names.RANDOMIZED, not_flags):
         condition = f"lower(cast({flag.sql} as string)) in ('1', '1.0', 'true')"
         draft.set("curve", "randomized", condition, "by its name, rows shown in random order")
     else:
@@ -156,7 +156,7 @@ def guess_actions(sample: Sample) -> float:
 
 
 def normalized_query(sample: Sample) -> Field | None:
-    if not (query := next(iter(sample.named(names.QUERY)), None)):
+    if not (query := sample.first_named(names.QUERY)):
         return None
     if query.is_text:
         tidy = f"nullif(lower(trim(regexp_replace({query.sql}, ' +', ' '))), '')"

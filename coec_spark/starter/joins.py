@@ -13,6 +13,7 @@ from coec_spark.starter.sample import Sample, not_numbers
 from coec_spark.starter.times import guess_times
 
 _TRIED = 1000  # values, which are looked for in the whole of the other log
+_FEW_EVENTS = 0.05  # that match: most orders may come from other pages than these
 _BROUGHT = (*names.QUERY, *names.CONTEXT, *names.GROUP, *names.RANKER_SCORE, *names.USER)
 _IDS = (*names.PAGE, *names.USER, *names.SESSION)
 
@@ -37,24 +38,49 @@ def holds_events(log: Sample) -> bool:
     return bool(event_types(log)[0] or names.action_in(name_of(log)) or log.named(names.AMOUNT))
 
 
-def join_events(shown: Sample, item: Field, log: Sample, timed: bool) -> bool:
-    """Whether they were joined."""
-    own_item = log.find(item.label) or next(iter(log.named(names.ITEM)), None)
-    shared = [(each, twin) for each in shown.named(_IDS) if (twin := log.find(each.label))]
-    for ours, theirs in shared if own_item else []:
-        if own_item and (share := _overlap(log, [theirs, own_item], shown, [ours, item])) >= 0.05:
+def join_all(
+    shown: Sample, item: Field, streams: list[Sample], lookups: list[Sample], timed: bool
+) -> list[Sample]:
+    """Returns those that could be joined."""
+    joined = list[Sample]()
+    for group, logs, join in (
+        ("events", streams, _join_events),
+        ("lookups", lookups, _join_lookup),
+    ):
+        for log in logs:
+            name = f"{group}.{name_of(log)}"
+            log.section = name + "_more" * sum(each.section.startswith(name) for each in joined)
+            if why := join(shown, item, log, timed):
+                log.draft.explain(group, None, f"not {name_of(log)}: {why}")
+            else:
+                joined.append(log)
+    return joined
+
+
+def _join_events(shown: Sample, item: Field, log: Sample, timed: bool) -> str | None:
+    """Returns why not, if they cannot be joined."""
+    if not (own_item := log.find(item.label) or log.first_named(names.ITEM)):
+        return "it names no item"
+    for ours, theirs in _shared_ids(shown, log):
+        if (share := _overlap(log, [theirs, own_item], shown, [ours, item])) >= _FEW_EVENTS:
             break
     else:
-        why = f"not {name_of(log)}: it shares no item with a page, user or session"
-        log.draft.explain("events", None, why)
-        return False
-    if own_item.label.casefold() != item.label.casefold():
-        log.derive(item.label, own_item.sql, "the impressions' name for the item")
+        return "it shares no item with a page, user or session"
+    _name_alike(log, own_item, item)
     log.set("match", [ours.label, item.label], f"{share:.0%} of its values were shown")
     if timed:
         guess_times(log)
     _guess_actions(log)
-    return True
+    return None
+
+
+def _shared_ids(shown: Sample, log: Sample) -> list[tuple[Field, Field]]:
+    return [(each, twin) for each in shown.named(_IDS) if (twin := log.find(each.label))]
+
+
+def _name_alike(log: Sample, theirs: Field, ours: Field) -> None:
+    if theirs.label.casefold() != ours.label.casefold():
+        log.derive(ours.label, theirs.sql, "the impressions' name for it")
 
 
 def _guess_actions(log: Sample) -> None:
@@ -79,23 +105,25 @@ def _guess_actions(log: Sample) -> None:
 
     for action, event in sorted(events.items(), key=lambda each: each[0] != "click"):
         is_sale = add(action, event) and action not in ("click", "cart")
-        amount = is_sale and log.first("actions.revenue", names.PRICE, partial(not_numbers, log))
+        amount = is_sale and log.first_fitting(
+            "actions.revenue", names.PRICE, partial(not_numbers, log)
+        )
         if amount and add("revenue", event):
             draft.set("actions.revenue", "column", amount.label, "by its name")
             draft.set("actions.revenue", "kind", "amount")
 
 
-def join_lookup(shown: Sample, item: Field, log: Sample, timed: bool) -> bool:
-    """Whether it was joined. The impressions' sample then has the columns that it brings."""
+def _join_lookup(shown: Sample, item: Field, log: Sample, timed: bool) -> str | None:
+    """Returns why not; or else the impressions' sample gains the columns that it brings."""
     brought = [f for f in log.named(_BROUGHT) if f.label in log.frame.columns]
-    brought = [each for each in brought if not shown.find(each.label)]
-    own_item = log.find(item.label) or next(iter(log.named((*names.ITEM, "id"))), None)
+    if not (brought := [each for each in brought if not shown.find(each.label)]):
+        return "it has no column to add"
+    own_item = log.find(item.label) or log.first_named((*names.ITEM, "id"))
     by_item = [(item, own_item)] if own_item else []
-    by_id = [(each, twin) for each in shown.named(_IDS) if (twin := log.find(each.label))]
-    why = "it shares no id with the impressions" if brought else "it has no column to add"
+    by_id, why = _shared_ids(shown, log), "it shares no id with the impressions"
     for pairs in [*([pair] for pair in by_id + by_item), *([pair, *by_item] for pair in by_id)]:
         ours, theirs = map(list, zip(*pairs, strict=True))
-        if not brought or (share := _overlap(shown, ours, log, theirs)) < 0.5:
+        if (share := _overlap(shown, ours, log, theirs)) < 0.5:
             continue
         keys = _keys(log.frame, theirs)
         versions = log.frame.selectExpr(*(f.as_text for f in (*theirs, *brought))).distinct()
@@ -105,13 +133,11 @@ def join_lookup(shown: Sample, item: Field, log: Sample, timed: bool) -> bool:
             why = "its rows disagree about one id"
             continue
         for mine, its in pairs:
-            if its.label.casefold() != mine.label.casefold():
-                log.derive(mine.label, its.sql, "the impressions' name for it")
+            _name_alike(log, its, mine)
         log.set("match", [each.label for each in ours], f"it has {share:.0%} of their values")
         _bring(shown, ours, log, theirs, brought)
-        return True
-    log.draft.explain("lookups", None, f"not {name_of(log)}: {why}")
-    return False
+        return None
+    return why
 
 
 def _bring(

@@ -29,7 +29,7 @@ def guess_page_columns(sample: Sample, elements: str) -> None:
     others = [each for each in sample.fields if each.label not in re.findall(r"\w+", elements)]
     sample.unnest(elements, "each row is a page, and this lists what it showed")
     if not sample.find("element"):  # its elements are structs
-        if item := next(iter(sample.named((*names.ITEM, "id"), of_item=True)), None):
+        if item := sample.first_named((*names.ITEM, "id"), of_item=True):
             sample.derive("item_id", item.sql, "by its name")
     elif sample.share(f"{_ELEMENT} rlike {_LABEL}") == 1:
         sample.derive("item_id", f"regexp_replace(element, {_LABEL}, '')", "all but the label")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from textwrap import wrap
 from typing import Any
@@ -75,48 +76,52 @@ def _likelihood_of_impressions(log: Sample) -> tuple[bool, bool, int]:
 
 def _guess(shown: Sample, others: list[Sample]) -> list[Sample]:
     """Returns the logs that the draft uses."""
-    draft, streams = shown.draft, [log for log in others if joins.holds_events(log)]
-    kind, values = joins.event_types(shown)
-    impression = next((v for v in values if re.fullmatch(names.IMPRESSION_EVENT, v.lower())), None)
-    if kind and impression:  # one stream holds both
-        streams.insert(0, shown.as_section(""))
-        shown.keep(f"{kind.sql} = {sql.text(impression)}", "the other rows are events")
-    is_flat = shown.named(names.POSITION) and shown.named(names.ITEM)
-    if elements := None if is_flat else pages.shown_list(shown):
-        pages.guess_page_columns(shown, elements)
-    timed = guess_times(shown) is not None
-    if not timed:
-        draft.offer("impressions", "timestamp", "ts", "lets old days fade, and `coec update` run")
-    position = impressions.guess_position(shown)
-    page = None if elements else impressions.guess_page(shown, position)
-    if not (page or elements):
-        draft.offer("impressions", "page", "request_id", "lets `coec evaluate` estimate the lift")
-    most_actions = impressions.guess_actions(shown)
-    if not (page or elements):
-        impressions.guess_count(shown, most_actions)
-    item = shown.find("item_id") or next(iter(shown.named(names.ITEM)), None)
+    draft = shown.draft
+    streams = _split_off_events(shown) + [log for log in others if joins.holds_events(log)]
+    timed = _guess_impressions(shown)
+    item = shown.find("item_id") or shown.first_named(names.ITEM)
     item = item and shown.flattened(item, "item_id")
     query = impressions.normalized_query(shown)
-    used = [shown]
-    for log in [*streams, *(log for log in others if log not in streams)] if item else []:
-        group = "events" if log in streams else "lookups"
-        name = f"{group}.{joins.name_of(log)}"
-        log.section = name + "_more" * sum(each.section.startswith(name) for each in used)
-        join = joins.join_events if log in streams else joins.join_lookup
-        if item and join(shown, item, log, timed):
-            used.append(log)
+    lookups = [log for log in others if log not in streams]
+    joined = joins.join_all(shown, item, streams, lookups, timed) if item else []
+
+    # A lookup may have brought these.
     impressions.guess_user(shown)
     impressions.guess_ranker_score(shown)
     impressions.guess_curve(shown)
+    _guess_keys(shown, item, query or shown.first_named(names.QUERY), timed)
+
     if not any(name.startswith("actions.") for name in draft.sections):
         draft.leave_open("actions.click", "column", "an action")
-    _guess_keys(shown, item, query or next(iter(shown.named(names.QUERY)), None), timed)
     draft.set("output", "path", "out")
     if timed:
-        draft.offer(
-            "output", "keep", "30d", "deletes older snapshots; without it each day adds one"
-        )
-    return used
+        draft.offer("output", "keep", "30d", "deletes older snapshots; each day adds one")
+    return [shown, *joined]
+
+
+def _split_off_events(shown: Sample) -> list[Sample]:
+    """Where one stream holds both, it keeps the impressions, and the events are returned."""
+    kind, values = joins.event_types(shown)
+    impression = next((v for v in values if re.fullmatch(names.IMPRESSION_EVENT, v.lower())), None)
+    if not (kind and impression):
+        return []
+    events = replace(shown, conditions={})
+    shown.keep(f"{kind.sql} = {sql.text(impression)}", "the other rows are events")
+    return [events]
+
+
+def _guess_impressions(shown: Sample) -> bool:
+    """Their shape, time, position, page and own actions. Returns whether they have a time."""
+    draft, is_flat = shown.draft, shown.named(names.POSITION) and shown.named(names.ITEM)
+    if elements := None if is_flat else pages.shown_list(shown):
+        pages.guess_page_columns(shown, elements)
+    if not (time := guess_times(shown)):
+        draft.offer("impressions", "timestamp", "ts", "lets old days fade, and `coec update` run")
+    position, most_actions = impressions.guess_position(shown), impressions.guess_actions(shown)
+    if not (elements or impressions.guess_page(shown, position)):
+        draft.offer("impressions", "page", "request_id", "lets `coec evaluate` estimate the lift")
+        impressions.guess_count(shown, most_actions)
+    return time is not None
 
 
 def _guess_keys(shown: Sample, item: Field | None, query: Field | None, timed: bool) -> None:

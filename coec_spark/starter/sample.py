@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from pyspark.sql import DataFrame, SparkSession
@@ -50,9 +50,6 @@ class Sample:
             whole, reading = read(header=False), reading | {"options": {"header": False}}
         return cls([path], reading, whole, materialize(whole.limit(MAX_ROWS)), draft)
 
-    def as_section(self, section: str) -> Self:
-        return replace(self, section=section, conditions=dict(self.conditions))
-
     @property
     def fields(self) -> list[Field]:
         """Those of structs too, by their dotted paths."""
@@ -64,7 +61,10 @@ class Sample:
     def named(
         self, patterns: Sequence[str], lists: bool = False, of_item: bool = False
     ) -> list[Field]:
-        """In the patterns' order. A struct's field goes by its path, or by its own name."""
+        """In the patterns' order. A struct's field goes by its path, or by its own name.
+
+        `of_item` leaves out a page's columns, such as a `clicked` that is true for all its items.
+        """
         found = (
             each
             for pattern in patterns
@@ -78,7 +78,10 @@ class Sample:
         )
         return list(dict.fromkeys(found))
 
-    def first(
+    def first_named(self, patterns: Sequence[str], of_item: bool = False) -> Field | None:
+        return next(iter(self.named(patterns, of_item=of_item)), None)
+
+    def first_fitting(
         self, setting: str, patterns: Sequence[str], objection: Callable[[Field], str | None]
     ) -> Field | None:
         """The first column of such a name against which the values say nothing."""

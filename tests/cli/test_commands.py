@@ -66,6 +66,7 @@ def test_bad_arguments_exit_with_2(cli, tmp_path, arguments, message):
     assert (outcome.status, outcome.out, message in outcome.err) == (2, "", True)
 
 
+@pytest.mark.slow
 def test_evaluate_prints_a_column_for_each_method(cli, tmp_path):
     write_days(tmp_path / "log", random_log(0, days=3))
     shown = cli("evaluate", write_config(tmp_path, impressions={"timestamp": None})).out

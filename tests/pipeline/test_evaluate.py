@@ -10,7 +10,7 @@ from coec_spark.simulate.shop import Shop, World
 from tests import oracle
 from tests.helpers import ACTIONS, KEYS, at, config, frame, learning, random_log
 
-pytestmark = pytest.mark.end_to_end
+pytestmark = [pytest.mark.end_to_end, pytest.mark.slow]
 ROWS = random_log(7, days=5, pages=120)
 EARLIER, LATER = ([row for row in ROWS if (row["ts"] >= at(4)) == late] for late in (False, True))
 
@@ -77,7 +77,6 @@ def test_under_a_doubtful_curve_the_answer_says_not_to_trust_the_lift(found):
     assert found["answer"][-1].startswith("Do not trust these lifts")
 
 
-@pytest.mark.slow
 def test_a_config_that_knows_why_rows_were_placed_is_preferred(spark, tmp_path):
     world = World(days=5, pages=4_000, queries=50, taste=0.6, randomized=0.2, logs_score=True)
     Shop(world, 1).write(tmp_path / "log")

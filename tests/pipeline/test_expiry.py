@@ -9,7 +9,7 @@ from coec_spark.days import to_day
 from tests import oracle
 from tests.helpers import assert_same, at, by_key, config, frame, on, random_log
 
-pytestmark = pytest.mark.end_to_end
+pytestmark = [pytest.mark.end_to_end, pytest.mark.slow]
 RNG, DAYS, HALF_LIVES = random.Random(0), 3, ["4d", "all"]
 ROWS = [row | {"query": f"q{RNG.randrange(8)}"} for row in random_log(0, days=16, pages=6)]
 PAIR = ["query", "item"]

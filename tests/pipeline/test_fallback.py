@@ -8,7 +8,7 @@ import pytest
 import coec_spark as coec
 from tests.helpers import ACTIONS, assert_same, at, by_key, files, frame, learning, on
 
-pytestmark = pytest.mark.end_to_end
+pytestmark = [pytest.mark.end_to_end, pytest.mark.slow]
 KEYS = {
     "brand": {"columns": ["brand"]},
     "item": {"columns": ["item"], "parent": "brand"},

@@ -7,7 +7,7 @@ import pytest
 import coec_spark as coec
 from tests.helpers import SCHEMA, at, by_key, config, frame, on, random_log
 
-pytestmark = pytest.mark.end_to_end
+pytestmark = [pytest.mark.end_to_end, pytest.mark.slow]
 ROWS = random_log(0, days=4, pages=40)
 BOT = [
     ROWS[0] | {"ts": at(3, seconds=n), "request": f"bot-{n}", "user": "bot", "click": 1}
