@@ -4,6 +4,9 @@ PYTHON ?= python3
 DIST ?= dist
 PYTEST := -m pytest -n 2 --dist worksteal -q
 
+# Tests and benchmarks start many processes, and each would compile every library again.
+unexport PYTHONDONTWRITEBYTECODE
+
 CONDA := $(shell command -v mamba || command -v conda || echo micromamba)
 FROM_CONDA_FORGE := $(CONDA) create -y -q --override-channels -c conda-forge -p
 # Spark 3.5 needs an older Python and Java than the rest.
@@ -34,9 +37,9 @@ dist:
 test: .venv/test $(JAVA)
 	.venv/bin/python $(PYTEST) -m "not system and not slow"
 
-# Weeks of updates, statistical targets and the public logs.
+# Weeks of updates and the public logs. Most statistical targets are left to test-sail.
 test-slow: .venv/test $(JAVA)
-	.venv/bin/python $(PYTEST) -m slow
+	.venv/bin/python $(PYTEST) -m "slow and not on_sail"
 
 # A cluster, Spark Connect, Hive, Redis, Chromium, SIGKILL and installs.
 test-system: .venv/test $(JAVA)
@@ -44,7 +47,7 @@ test-system: .venv/test $(JAVA)
 
 # Also Iceberg, Delta, S3 and HDFS, with jars from Maven. Most slow tests are left out.
 test-spark35: .venv-spark35/test
-	$(PYTEST35) -m "end_to_end and (compiled or not slow) and not platform"
+	$(PYTEST35) -m "end_to_end and (compiled or not slow) and not (platform or on_sail)"
 
 # Java is for the test that compares Sail's answers with Spark's.
 test-sail: .venv-sail/test $(JAVA)

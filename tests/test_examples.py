@@ -23,7 +23,7 @@ def test_the_python_page_runs(spark, tmp_path, monkeypatch):
     write_days(tmp_path / "log", random_log(0, days=2))
     monkeypatch.chdir(write_config(tmp_path).parent)
     log = frame(spark, random_log(0)).withColumnRenamed("item", "item_id")
-    names = {"spark": spark, "impressions": log, "labelled": log.limit(5)}
+    names = {"spark": spark, "impressions": log, "labelled": log.where("position = 1")}
     pages = (DOCS / "python.md").read_text() + (DOCS.parent / "README.md").read_text()
     for code in re.findall(r"```python\n(.*?)```", pages, re.DOTALL):
         exec(code, names)

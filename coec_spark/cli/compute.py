@@ -49,7 +49,9 @@ class Compute:
     ] = False
 
     @contextmanager
-    def session(self, config: Config | None, reads: Sequence[str] = ()) -> Iterator["SparkSession"]:
+    def session(
+        self, config: Config | str | None, reads: Sequence[str] = ()
+    ) -> Iterator["SparkSession"]:
         """`reads` are the paths that the command reads besides the config's."""
         from coec_spark.cli.progress import progress
         from coec_spark.engine.session import is_submitted, session
@@ -75,7 +77,7 @@ class Compute:
         """Runs a command of `Job`, and shows its summary."""
         if isinstance(config, str) and not scheme(config):  # a URI may need Spark's file client
             config = Config.load(config)
-        with self.session(config if isinstance(config, Config) else None, reads) as spark:
+        with self.session(config, reads) as spark:
             from coec_spark.job import Job
 
             summary = command(Job(config, spark))

@@ -29,10 +29,13 @@ def session(
     remote: str | None,
     sail: bool,
     conf: dict[str, str],
-    config: Config | None,
+    config: Config | str | None,
     reads: Sequence[str] = (),
 ) -> Iterator[SparkSession]:
-    """`reads` are the paths that the command reads besides the config's."""
+    """`reads` are the paths that the command reads besides the config's.
+
+    A config that is still a URI is read only once there is a session.
+    """
     warnings.filterwarnings("ignore", module="pyspark")
     if sail:
         with _sail_server() as address, _connected(address, conf) as spark:
@@ -66,7 +69,7 @@ def is_submitted() -> bool:
 
 @contextmanager
 def _classic(
-    conf: dict[str, str], config: Config | None, reads: Sequence[str]
+    conf: dict[str, str], config: Config | str | None, reads: Sequence[str]
 ) -> Iterator[SparkSession]:
     from pyspark import SparkConf, SparkContext  # a client for Connect alone has neither
 
@@ -76,7 +79,7 @@ def _classic(
         "spark.log.level": "WARN",
         "spark.ui.showConsoleProgress": "false",
     }
-    if not config or config.output.database or any(s.table for s in config.sources.values()):
+    if isinstance(config, str) or (config and _names_tables(config)):
         defaults["spark.sql.catalogImplementation"] = "hive"  # it is opened only if it is used
     if is_submitted():
         SparkContext._ensure_initialized()  # only then does SparkConf see spark-submit's settings
@@ -89,7 +92,7 @@ def _classic(
     if is_local_master(given.setdefault("spark.master", "local[*]")):
         defaults |= tuning.local_mode(
             own_memory=not is_submitted() and "spark.driver.memory" not in given,
-            small=config is not None and tuning.is_small(config, *reads),
+            small=isinstance(config, Config) and tuning.is_small(config, *reads),
         )
     settings = SparkConf().setAll(list((defaults | given).items()))
     with ThreadPoolExecutor() as background:  # imports the product while the JVM starts
@@ -99,6 +102,10 @@ def _classic(
         yield spark
     if is_submitted() and is_ours:  # a cluster manager takes an open context for a failure
         spark.stop()
+
+
+def _names_tables(config: Config) -> bool:
+    return bool(config.output.database or any(source.table for source in config.sources.values()))
 
 
 def _site_defaults() -> dict[str, str]:

@@ -1,4 +1,5 @@
 import random
+import re
 from collections import Counter, defaultdict
 from datetime import timedelta
 
@@ -63,9 +64,14 @@ def test_every_shape_of_one_log_gives_the_same_features(spark):
     names = ("ts", "query", "item", "device", "position")
     summed = [dict(zip(names, cell, strict=True)) | dict(sums) for cell, sums in counts.items()]
     assert len(summed) < len(rows)
-    assert_same(
-        run(frame(spark, summed, SCHEMA + ", shown int"), impressions={"count": "shown"}), flat
-    )
+
+    def without_orders(table):
+        """A summed row does not say how many orders made its amount, which the model needs."""
+        learnt = re.compile("revenue_(?!actual)")
+        return {k: {n: v for n, v in r.items() if not learnt.match(n)} for k, r in table.items()}
+
+    aggregated = run(frame(spark, summed, SCHEMA + ", shown int"), impressions={"count": "shown"})
+    assert_same(without_orders(aggregated), without_orders(flat))
 
     again = [row | {"ts": row["ts"] + timedelta(hours=30)} for row in rows[::7]]
     clicks = [row | {"ts": row["ts"] + timedelta(hours=5)} for row in rows if row["click"]]

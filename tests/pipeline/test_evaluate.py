@@ -77,6 +77,7 @@ def test_under_a_doubtful_curve_the_answer_says_not_to_trust_the_lift(found):
     assert found["answer"][-1].startswith("Do not trust these lifts")
 
 
+@pytest.mark.on_sail
 def test_a_config_that_knows_why_rows_were_placed_is_preferred(spark, tmp_path):
     world = World(days=5, pages=4_000, queries=50, taste=0.6, randomized=0.2, logs_score=True)
     Shop(world, 1).write(tmp_path / "log")

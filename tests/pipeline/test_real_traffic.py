@@ -36,6 +36,7 @@ def steepness(model, action):
         ({"curve": {"randomized": "randomized"}}, "randomized rows"),
     ],
 )
+@pytest.mark.on_sail
 def test_what_clicks_show_of_the_ranker_holds_for_revenue(spark, tmp_path, settings, evidence):
     world = World(days=4, pages=12_000, queries=100, taste=0.6, randomized=0.1, logs_score=True)
     (shop := Shop(world, 1)).write(tmp_path)

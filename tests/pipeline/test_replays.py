@@ -53,6 +53,7 @@ def fit(rows, due):
     return oracle.delayed_model(window, due, 2)
 
 
+@pytest.mark.on_sail
 def test_thirty_updates_in_a_session_match_the_oracle(spark):
     """With gaps, repeats, late rows, delayed events, refits, and retention."""
     rows, chosen = late_log(0, 42), config(**SETTINGS, update={"late": "2d"})

@@ -68,8 +68,13 @@ def test_values_equal_those_of_a_daily_update(spark):
         for key, section in keys.items():
             table = by_key(result.features[key], *section["columns"])
             unseen = result.defaults.set_index(["key", "feature"])["value"][key].to_dict()
+            tables = [(section["columns"], table)]
+            for name, ancestor in chosen.fallbacks(key).items():
+                columns = keys[ancestor]["columns"]
+                tables.append((columns, by_key(result.fallback[name], *columns)))
             for row in (row for row in asked if row["ts"].date() == on(day)):
-                served = table.get(tuple(row[name] for name in section["columns"]), unseen)
+                found_in = (each.get(tuple(row[n] for n in columns)) for columns, each in tables)
+                served = next(filter(None, found_in), unseen)
                 wanted.setdefault((row["request"],), {}).update(
                     {f"{key}_{n}": v for n, v in served.items()}
                 )

@@ -60,6 +60,7 @@ def counted(days, as_of):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.on_sail
 def test_each_fault_stops_the_update_and_is_left_out_of_the_whole_log(shop, tmp_path, fault):
     write(tmp_path / "log", 6, FAULTS[fault](DAYS[6]))
     before = files(tmp_path / "out")
@@ -72,6 +73,7 @@ def test_each_fault_stops_the_update_and_is_left_out_of_the_whole_log(shop, tmp_
 
 @pytest.mark.end_to_end
 @pytest.mark.parametrize("fault", ["no clicks on mobile", "14% of its rows are bad"])
+@pytest.mark.on_sail
 def test_after_an_accepted_change_the_days_like_it_pass(shop, tmp_path, fault):
     for number in (6, 7, 8):
         write(tmp_path / "log", number, FAULTS[fault](DAYS[number]))

@@ -74,6 +74,7 @@ def test_updates_follow_the_folders_that_change(cli, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.on_sail
 def test_thirty_updates_of_a_log_that_is_rewritten_at_random_match_the_oracle(cli, tmp_path):
     """Open days gain, lose and change rows, and old ones go; with gaps, repeats and refits."""
     rng, log = random.Random(SEED), tmp_path / "log"

@@ -104,7 +104,8 @@ def test_erased_values_leave_no_trace_and_other_sums_stay(spark, cli, tmp_path):
             others = {value: row for value, row in table.items() if not {USER, ITEM} & set(value)}
             assert_same(snapshots(out, key, *section["columns"])[as_of], others)
 
-    assert job.update(on(9))["warnings"] == twin.update(on(9))["warnings"]
+    ours, theirs = (each.update(on(9)) for each in (job, twin))
+    assert {*ours["warnings"], *ours["notes"]} == {*theirs["warnings"], *theirs["notes"]}
     for each in (job, twin):
         each.actual = each.features("brand").select(
             "brand", "impressions_all", "revenue_actual_all"

@@ -11,7 +11,16 @@ import pyspark
 import pytest
 
 from tests.helpers import assert_same, by_key, debris, on
-from tests.system.conftest import ENV, PROJECT, SPARK_HOME, coec, conf_options, finished, free_port
+from tests.system.conftest import (
+    ENV,
+    PROJECT,
+    SPARK_HOME,
+    coec,
+    conf_options,
+    finished,
+    free_port,
+    needs_jars,
+)
 
 pytestmark = pytest.mark.system
 
@@ -136,8 +145,11 @@ def test_every_job_under_the_restrictions_of_serverless(connect, cli, shop, tmp_
     assert_same(taken(shop), wanted)
 
 
+@needs_jars
+@pytest.mark.end_to_end
 @pytest.mark.platform
 def test_the_lowest_versions_run_the_demo(tmp_path):
+    """On the lowest Python too, which is that of the Spark 3.5 tests."""
     uv, python = (sys.executable, "-m", "uv"), tmp_path / "env/bin/python"
     finished(*uv, "venv", "--python", sys.executable, "env", cwd=tmp_path)
     lowest = ("--resolution", "lowest-direct", "--python", python, "-e", PROJECT)
@@ -148,7 +160,7 @@ def test_the_lowest_versions_run_the_demo(tmp_path):
     finished(python, "-m", "coec_spark", *report, cwd=tmp_path, env=env)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.platform)])
 def test_the_demo_runs_when_installed_elsewhere(tmp_path, source):
     """Only this package is installed anew; its dependencies are the running ones."""
     pip, target = (sys.executable, "-m", "pip"), f"git+{PROJECT.as_uri()}"
@@ -161,6 +173,8 @@ def test_the_demo_runs_when_installed_elsewhere(tmp_path, source):
         sys.executable, "-c", "import coec_spark as c; print(c.__file__)", cwd=tmp_path, env=env
     )
     assert where.startswith(str(tmp_path))
+    template = tmp_path / "site/coec_spark/starter/templates/ga4.toml"
+    assert template.read_text() == (PROJECT / "conf/ga4.toml").read_text()
     assert "black slim jeans" in finished(tmp_path / "site/bin/coec", "demo", cwd=tmp_path, env=env)
     finished(
         tmp_path / "site/bin/coec",

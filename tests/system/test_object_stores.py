@@ -134,7 +134,7 @@ def test_s3_with_a_buckets_own_keys_and_encryption(serve, updates_as_on_a_disk):
 @pytest.mark.platform
 def test_azure(serve, updates_as_on_a_disk, tmp_path):
     """Azurite has only the blob API, and Hadoop's driver for that looks for it on port 10000."""
-    finished("npm", "install", "--prefix", "azurite", "azurite@3.35.0", cwd=tmp_path)
+    finished("npm", "install", "--prefix", "azurite", "azurite@3.38.0", cwd=tmp_path)
     azurite = tmp_path / "azurite/node_modules/.bin/azurite-blob"
     serve(10000, azurite, "--blobHost", "127.0.0.1", "--inMemoryPersistence", "--disableTelemetry")
     jars = maven_jars("org.apache.hadoop:hadoop-azure:3.3.4")

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.helpers import at, on, write_config
-from tests.system.conftest import ROWS, coec, finished, needs_jars
+from tests.system.conftest import ROWS, coec, conf_options, finished, needs_jars
 
 pytestmark = pytest.mark.system
 WITH_JARS = [needs_jars, pytest.mark.end_to_end]
@@ -30,6 +30,12 @@ CATALOGS = {
         "spark.databricks.delta.snapshotPartitions": "1",
     },
 }
+COMMANDS = """
+import json, sys
+from coec_spark.cli.app import main
+for command in json.loads(sys.argv.pop()):
+    main(*command)
+"""
 QUERIES = """
 import json, sys
 from pyspark.sql import SparkSession
@@ -61,23 +67,16 @@ def test_catalog_tables(shop, tmp_path, form):
         "impressions": {"path": None, "table": "shop.log", "partition": "date"},
         "output": {"database": "features", "format": form, "keep": "2d"},
     }
-    for day, stats in [
-        (9, ["actual"]),
-        (11, ["actual"]),
-        (12, ["actual"]),
-        (12, ["actual", "coec"]),
-    ]:
-        config = write_config(tmp_path, **settings, features={"stats": stats})
-        coec(
-            "update",
-            config,
-            "--as-of",
-            on(day),
-            cwd=tmp_path,
-            conf={} if form == "parquet" else conf,
-        )
-    options = {"cwd": tmp_path, "conf": {} if form == "parquet" else conf}
-    assert not coec("erase", config, "--column", "item", "--values", "003", **options)["warnings"]
+    first = write_config(tmp_path, **settings, features={"stats": ["actual"]})
+    first = first.rename(tmp_path / "first.toml")
+    config = write_config(tmp_path, **settings, features={"stats": ["actual", "coec"]})
+    updates = [(first, 9), (first, 11), (first, 12), (config, 12)]
+    commands = [("update", path, "--as-of", on(day)) for path, day in updates]
+    commands.append(("erase", config, "--column", "item", "--values", "003"))
+    own = conf_options(*map("=".join, conf.items() if form != "parquet" else ()))
+    commands[0] += tuple(own)  # the others find its session
+    script = ("-c", COMMANDS, json.dumps(commands, default=str))
+    assert "warning" not in finished(sys.executable, *script, cwd=tmp_path).split("Erased 1")[1]
     published = [path for path in tmp_path.rglob("*.parquet") if "features_item" in str(path)]
     published = [path for path in published if "_delta_log" not in path.parts]
     assert bool(published) == (form != "parquet")
