@@ -10,8 +10,8 @@ unexport PYTHONDONTWRITEBYTECODE
 CONDA := $(shell command -v mamba || command -v conda || echo micromamba)
 FROM_CONDA_FORGE := $(CONDA) create -y -q --override-channels -c conda-forge -p
 # Spark 3.5 needs an older Python and Java than the rest.
-SPARK35 := $(CURDIR)/.spark35
-PYTEST35 := JAVA_HOME=$(SPARK35)/lib/jvm PATH="$(SPARK35)/bin:$$PATH" .venv-spark35/bin/python $(PYTEST)
+JAVA17_HOME ?= $(firstword $(wildcard /usr/lib/jvm/java-17-openjdk*))
+PYTEST35 := JAVA_HOME="$(JAVA17_HOME)" PATH="$(JAVA17_HOME)/bin:$$PATH" .venv-spark35/bin/python $(PYTEST)
 
 ifeq ($(JAVA_HOME)$(shell command -v java),)
 JAVA := .java/installed
@@ -78,8 +78,8 @@ example: .venv/test $(JAVA)
 .venv/demo: PACKAGES := -e .
 .venv/test: PACKAGES := -e ".[test,lint,bench]"
 .venv-spark35/test: PACKAGES := -e ".[test]" "pyspark==3.5.7"
-.venv-spark35/test: PYTHON := $(SPARK35)/bin/python
-.venv-spark35/test: .spark35/installed
+.venv-spark35/test: override PYTHON := .python311/bin/python
+.venv-spark35/test: .python311/installed
 .venv-sail/test: PACKAGES := -e ".[test,sail]"
 
 .venv/demo .venv/test .venv-spark35/test .venv-sail/test: pyproject.toml
@@ -88,8 +88,8 @@ example: .venv/test $(JAVA)
 	UV_NATIVE_TLS=1 $(@D)/bin/uv pip install --quiet --python $(@D)/bin/python $(PACKAGES)
 	touch $@
 
-.spark35/installed:
-	$(FROM_CONDA_FORGE) "$(SPARK35)" python=3.11 openjdk=17
+.python311/installed:
+	$(FROM_CONDA_FORGE) "$(CURDIR)/.python311" python=3.11
 	touch $@
 
 .java/installed:

@@ -72,7 +72,7 @@ def test_public_logs_give_their_known_totals(
         (["ubi.ndjson"], 1_999, {"click": 168, "cart": 108}),
     ],
 )
-@pytest.mark.compiled
+@pytest.mark.on_sail
 def test_init_on_public_logs(cli, public_logs, tmp_path, logs, impressions, actions):
     paths, config = (public_logs / f"{log}.gz" for log in logs), tmp_path / "coec.toml"
     assert cli("init", *paths, "--to", config, "--json").json["to_fill_in"] == []

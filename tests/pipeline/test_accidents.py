@@ -56,6 +56,7 @@ def test_a_row_with_a_wrong_clock_changes_nothing_else(spark):
 
 
 @pytest.mark.slow
+@pytest.mark.on_sail
 def test_on_an_old_log_a_score_fades_and_keeps_its_order(spark, tmp_path):
     Shop(World(days=7, pages=1500, queries=100, items=200)).write(tmp_path)
     log = spark.read.parquet(str(tmp_path)).drop("date")

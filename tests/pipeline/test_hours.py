@@ -152,7 +152,6 @@ def flash_sale(seed, noon):
 
 
 @pytest.mark.slow
-@pytest.mark.compiled
 @pytest.mark.on_sail
 def test_a_days_rhythm_passes_a_flash_sale_shows_and_an_outage_stops(spark, tmp_path):
     log, on_sale = flash_sale(2, noon := 4 * 24 + 12)

@@ -150,6 +150,7 @@ def test_a_day_that_run_counted_is_repaired_while_the_log_is_whole(spark, tmp_pa
 
 @pytest.mark.slow
 @pytest.mark.parametrize("first", [4, 9])
+@pytest.mark.on_sail
 def test_a_repair_reaches_all_that_is_learnt(spark, tmp_path, first):
     """The curve, ripeness, priors and user activity; and orders that move to the day before."""
     learnt = {

@@ -31,7 +31,6 @@ def added(table, given="request"):
 
 
 @pytest.mark.slow
-@pytest.mark.compiled
 def test_values_equal_those_of_a_daily_update(spark):
     """With everything that is learnt: the curve, ripeness, priors, parents and user activity."""
     rng, rows = random.Random(0), random_log(0, days=11)

@@ -85,6 +85,7 @@ def test_after_an_accepted_change_the_days_like_it_pass(shop, tmp_path, fault):
 
 @pytest.mark.parametrize("command", ["run", "update"])
 @pytest.mark.compiled
+@pytest.mark.on_sail
 def test_a_day_that_is_left_out_stays_out_until_it_is_redone(spark, tmp_path, command):
     for number, day in enumerate(DAYS):
         write(tmp_path / "log", number, NO_MOBILE(day) if number == 4 else day)
@@ -109,6 +110,7 @@ def test_a_function_with_no_summary_logs_the_day_that_it_left_out(shop, spark, t
     assert f"{on(3)} looks broken, and was left out" in caplog.text
 
 
+@pytest.mark.on_sail
 def test_a_sale_and_a_day_still_landing_pass_without_a_warning(shop, tmp_path):
     write(tmp_path / "log", 6, DAYS[6].head(300))
     assert not shop().update(on(7))["warnings"]
