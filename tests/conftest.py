@@ -30,6 +30,11 @@ QUICK = {
 }
 
 
+def pytest_itemcollected(item):
+    if item.get_closest_marker("on_sail"):  # or no target would run it
+        item.add_marker("end_to_end")
+
+
 def pytest_runtest_setup(item):
     if SAIL and item.get_closest_marker("jvm"):
         pytest.skip("needs Spark itself")

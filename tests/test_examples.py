@@ -32,6 +32,7 @@ def test_the_python_page_runs(spark, tmp_path, monkeypatch):
     assert names["result"].features["item"].count() == 9
 
 
+@pytest.mark.end_to_end
 @pytest.mark.slow
 @pytest.mark.compiled
 def test_the_tutorial_says_what_the_commands_print(cli, public_logs, tmp_path, monkeypatch):

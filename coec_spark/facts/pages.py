@@ -19,7 +19,8 @@ def numbered(logs: Logs, config: Config) -> Logs:
     source = config.impressions
     if source.page or (config.timed and not source.list):
         return logs
-    own = ", ".join(sql.name(name) for name in logs.impressions.columns if name != c.FILE)
+    names = sorted(logs.impressions.columns)  # each engine has its own order for JSON's
+    own = ", ".join(sql.name(name) for name in names if name != c.FILE)
     rows = logs.impressions.selectExpr("*", f"to_json(struct({own})) as {_AS_READ}")
     copy = (
         "1" if config.timed else f"row_number() over (partition by {_AS_READ} order by {_AS_READ})"
