@@ -57,7 +57,7 @@ SHAPES = {
     + ") from day",
     "many keys": "select * replace (query || ' ' || hash(request_id) % 20 as query) from day",
     "users and scores": (
-        "select *, hash(request_id) % 2000000 as user_id, "
+        "select *, 'user-' || hash(request_id) % 2000000 as user_id, "
         "hash(request_id, item_id) % 1000 / 300 - position as ranker_score from day"
     ),
     "labelled": "select * from day where hash(request_id) % 10 = 0",
