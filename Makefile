@@ -49,9 +49,14 @@ test-system: .venv/test $(JAVA)
 test-spark35: .venv-spark35/test
 	$(PYTEST35) -m "end_to_end and (compiled or not slow) and not (platform or on_sail)"
 
-# Java is for the test that compares Sail's answers with Spark's.
+# Java is for the test that compares Sail's answers with Spark's. Sail keeps memory for each plan,
+# 25 GB over all the tests, so they run in three parts.
+ON_SAIL := COEC_TEST_ENGINE=sail .venv-sail/bin/python $(PYTEST) -m "end_to_end and not system"
+MANY_UPDATES := tests/pipeline/test_hours.py tests/pipeline/test_replays.py
 test-sail: .venv-sail/test $(JAVA)
-	COEC_TEST_ENGINE=sail .venv-sail/bin/python $(PYTEST) -m "end_to_end and not system"
+	$(ON_SAIL) $(MANY_UPDATES)
+	$(ON_SAIL) tests/pipeline $(addprefix --ignore=,$(MANY_UPDATES))
+	$(ON_SAIL) --ignore=tests/pipeline
 	COEC_TEST_ENGINE=sail .venv-sail/bin/python -m pytest -q tests/system/test_signals.py
 
 # YARN, object stores, OpenSearch and the lowest versions. It needs Go, npm and micromamba.
