@@ -14,6 +14,7 @@ from coec_spark.cli.app import main
 from coec_spark.engine.session import session
 from coec_spark.engine.settings import overridden
 
+os.environ["PYSPARK_PYTHON"] = sys.executable  # for the rows that tests make from lists
 SAIL = os.environ.get("COEC_TEST_ENGINE") == "sail"
 SMALL = {
     "spark.sql.shuffle.partitions": "1",
