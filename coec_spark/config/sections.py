@@ -98,7 +98,8 @@ Location = Annotated[
     str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v), Field(min_length=1)
 ]
 Locations = Annotated[list[Location], _listed]
-Dates = Annotated[list[Annotated[date, PlainValidator(_date), PlainSerializer(str)]], _listed]
+DateOrHour = Annotated[date, PlainValidator(_date), PlainSerializer(lambda when: str(when))]
+Dates = Annotated[list[DateOrHour], _listed]
 Timezone = Annotated[str, AfterValidator(_timezone)]
 Stat = Literal["actual", "expected", "coec", "score", "low", "high", "rate"]
 
