@@ -86,3 +86,9 @@ def test_a_stranger_s_table_of_the_same_name_is_left_alone(spark, cli, shop, dat
     spark.sql(f"create table {database}.defaults (setting string) using parquet")
     assert "as_of is missing in" in cli("run", shop).err
     assert spark.table(f"{database}.defaults").columns == ["setting"]
+
+
+def test_parquet_tables_are_refused_outside_a_hive_metastore(cli, tmp_path):
+    """Unity Catalog lists the folders itself, and would show a date before it is whole."""
+    refused = cli("run", write_config(tmp_path, output={"database": "main.shop"}))
+    assert (refused.status, 'set it to "delta"' in refused.err) == (2, True)
