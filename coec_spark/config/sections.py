@@ -98,6 +98,7 @@ Location = Annotated[
     str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v), Field(min_length=1)
 ]
 Locations = Annotated[list[Location], _listed]
+# The lambda is for pydantic 2.7, which cannot read the signature of `str`.
 DateOrHour = Annotated[date, PlainValidator(_date), PlainSerializer(lambda when: str(when))]
 Dates = Annotated[list[DateOrHour], _listed]
 Timezone = Annotated[str, AfterValidator(_timezone)]
