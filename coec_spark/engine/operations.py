@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from sqlglot import exp, parse_one
 from sqlglot.dialects.spark import Spark
@@ -37,8 +37,8 @@ class _AsWritten(Spark):
             name: SparkParser.NO_PAREN_FUNCTION_PARSERS[name] for name in ("CASE", "IF")
         }
 
-        def _parse_lambda(self, alias: bool = False) -> exp.Expr | None:
-            return self._with_span(partial(super()._parse_lambda, alias))
+        def _parse_lambda(self, *args: Any, **options: Any) -> exp.Expr | None:
+            return self._with_span(partial(super()._parse_lambda, *args, **options))
 
         def _parse_assignment(self) -> exp.Expr | None:
             return self._with_span(super()._parse_assignment)
