@@ -39,7 +39,11 @@ def session(
     warnings.filterwarnings("ignore", module="pyspark")
     if sail:
         with _sail_server() as address, _connected(address, conf) as spark:
-            spark.client.set_retry_policies([])  # a server in this process never comes back
+            from pyspark.sql.connect.client.retries import DefaultPolicy
+
+            # A busy server misses its own keep-alive pings and drops the call, which a retry
+            # resumes. One that has stopped never comes back, so there are few retries.
+            spark.client.set_retry_policies([DefaultPolicy(max_retries=2)])
             # Sail takes SIGINT for itself when it starts to serve. Once it has, we take it back.
             abilities(spark)
             with stopping_on_signals(spark.interruptAll):
