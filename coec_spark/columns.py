@@ -62,7 +62,7 @@ def contexts(config: Config) -> list[str]:
     return [f"_context_{index}" for index in range(len(config.context))]
 
 
-def matches(source: str, config: Config) -> list[str]:
+def match_columns(source: str, config: Config) -> list[str]:
     return [f"_match_{source}_{index}" for index in range(len(config.events[source].match))]
 
 
@@ -135,7 +135,7 @@ def log_amount(action: str) -> str:
     return f"_log_amount_{action}"
 
 
-def tallies(config: Config) -> dict[str, str]:
+def quality_sums(config: Config) -> dict[str, str]:
     """SQL on FACTS for the further sums by which a day is judged."""
     found = {}
     for name, action in config.actions.items():

@@ -92,7 +92,7 @@ def _matchable(
     impressions: DataFrame, events: DataFrame, count: int, source: str, config: Config
 ) -> DataFrame:
     """The impressions that some event might match, so that the others are never sorted."""
-    hashed = f"{sql.hash_as_text(c.matches(source, config))} as {_HASH}"
+    hashed = f"{sql.hash_as_text(c.match_columns(source, config))} as {_HASH}"
     wanted = broadcast_if_small(events.selectExpr(hashed), count)
     kept = impressions.selectExpr("*", hashed).join(wanted, _HASH, "left_semi").drop(_HASH)
     return materialize(kept.withColumn(_FROM, F.col(c.TIME)))
@@ -107,7 +107,7 @@ def _match(
     impressions: DataFrame, events: DataFrame, rule: Rule, actions: list[str], config: Config
 ) -> DataFrame:
     """Every event with its impression or its reason. One sort replaces a quadratic join."""
-    keys = c.matches(rule.source, config)
+    keys = c.match_columns(rule.source, config)
     content = sql.hash_as_text(column for column in impressions.columns if column != c.PARTITION)
     order = f"{c.TIME}, {c.POSITION} desc, {content}"
     ranked = impressions.where(sql.all_present(keys)).selectExpr(

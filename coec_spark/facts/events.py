@@ -74,7 +74,7 @@ def refuse_moving_events(cleaned: Cleaned, config: Config) -> None:
     for name, source in config.events.items():
         if source.timestamp or not any(a.source == name for a in config.actions.values()):
             continue
-        keys = c.matches(name, config)
+        keys = c.match_columns(name, config)
         matched = cleaned.shown.join(
             cleaned.events[name].where(f"{c.REASON} is null").select(keys), keys, "left_semi"
         )

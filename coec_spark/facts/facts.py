@@ -16,7 +16,7 @@ from coec_spark.engine.materialize import materialize
 from coec_spark.engine.settings import FEW_GROUPS, overridden
 from coec_spark.facts.cells import cell_id, collect_cells
 from coec_spark.facts.keys import impressions_without_key
-from coec_spark.facts.ledger import Ledger, summed_columns, with_tallies
+from coec_spark.facts.ledger import Ledger, summed_columns, with_quality_sums
 from coec_spark.facts.tally import USED
 from coec_spark.facts.user_cap import discounted
 from coec_spark.frames import in_parallel, total
@@ -37,7 +37,7 @@ class Facts:
         by = [*c.days(config), c.REASON, c.RANDOMIZED, c.POSITION, *c.contexts(config)]
         octaves = c.octaves(config)
         by += [*octaves, *c.shares(config)]
-        tallied = with_tallies(rows, config).selectExpr(
+        tallied = with_quality_sums(rows, config).selectExpr(
             "*", *(f"{octave} as {name}" for name, octave in octaves.items())
         )
         with overridden(rows.sparkSession, {FEW_GROUPS: "true"}):

@@ -29,7 +29,7 @@ class Ledger:
 
     @classmethod
     def of(cls, facts: DataFrame, config: Config, fingerprints_from: int | None = None) -> Self:
-        """`facts` are `with_tallies`, and may be summed already unless they are fingerprinted."""
+        """`facts` are `with_quality_sums`, and may be summed already if not fingerprinted."""
         by = [c.REASON, *c.days(config), *([c.PARTITION] if c.PARTITION in facts.columns else [])]
         sums = [f"coalesce(sum({n}), 0) as {n}" for n in summed_columns(facts, config)]
         if fingerprints_from is not None:
@@ -94,18 +94,18 @@ def as_usable(facts: DataFrame) -> DataFrame:
     return facts.selectExpr("*", f"cast(null as string) as {c.REASON}", rows)
 
 
-def with_tallies(facts: DataFrame, config: Config) -> DataFrame:
+def with_quality_sums(facts: DataFrame, config: Config) -> DataFrame:
     """FACTS with REASON and ROWS, made ready to be summed.
 
     A usable row gets USED in place of null, as a null key keeps a row out of the fast hash map.
     """
-    columns = c.tallies(config) | {c.REASON: f"coalesce({c.REASON}, '{USED}')"}
+    columns = c.quality_sums(config) | {c.REASON: f"coalesce({c.REASON}, '{USED}')"}
     return facts.withColumns({name: F.expr(value) for name, value in columns.items()})
 
 
 def summed_columns(facts: DataFrame, config: Config) -> list[str]:
     blanks = (name for name in facts.columns if name.startswith(c.blank("")))
-    return [c.ROWS, *c.measures(config), *c.tallies(config), *blanks]
+    return [c.ROWS, *c.measures(config), *c.quality_sums(config), *blanks]
 
 
 def end_of_traffic(totals: ByDay) -> int:

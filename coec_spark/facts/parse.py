@@ -36,7 +36,7 @@ def take_impressions(rows: Rows, config: Config) -> None:
     take_keys(rows, config)
     for name in config.events:
         labels = config.events[name].match
-        rows.take_text(f"events.{name}.match", labels, c.matches(name, config))
+        rows.take_text(f"events.{name}.match", labels, c.match_columns(name, config))
     for name, action in config.actions.items():
         rows.outputs[c.actual(name)] = "0e0"
         if not action.source:
@@ -65,7 +65,7 @@ def take_events(rows: Rows, name: str, config: Config) -> None:
     rows.take_time()
     rows.take_arrival()
     rows.take_id()
-    rows.take_text("match", source.match, c.matches(name, config))
+    rows.take_text("match", source.match, c.match_columns(name, config))
     _take_count(rows, source.count)
     for label, action in actions.items():
         rows.outputs[c.actual(label)] = rows.outputs.get(c.SHOWN, "1e0")
@@ -82,7 +82,7 @@ def finish_impressions(rows: Rows, config: Config, erased: Erased) -> DataFrame:
     for name, action in config.actions.items():
         exposed = c.SHOWN
         if action.source:
-            exposed = f"if({sql.all_present(_match_columns(name, config))}, {c.SHOWN}, 0e0)"
+            exposed = f"if({sql.all_present(_needed_to_earn(name, config))}, {c.SHOWN}, 0e0)"
             columns[c.exposed(name, config)] = exposed
         else:
             columns[c.blank(name)] = f"if({c.actual(name)} is null, 1, 0)"
@@ -114,11 +114,11 @@ def _with_columns(frame: DataFrame, columns: dict[str, str]) -> DataFrame:
     return frame.selectExpr(*(f"{value} as {name}" for name, value in (kept | columns).items()))
 
 
-def _match_columns(name: str, config: Config) -> list[str]:
+def _needed_to_earn(name: str, config: Config) -> list[str]:
     """Those that an impression needs to earn an action, and the actions that it comes after."""
     action = config.actions[name]
-    own = c.matches(action.source, config) if action.source else []
-    return own + (_match_columns(action.after, config) if action.after else [])
+    own = c.match_columns(action.source, config) if action.source else []
+    return own + (_needed_to_earn(action.after, config) if action.after else [])
 
 
 def _take_count(rows: Rows, label: str | None) -> None:

@@ -39,7 +39,7 @@ def discounted(facts: DataFrame, config: Config) -> DataFrame:
     """With every measure at the share that counts."""
     if not config.caps_users:
         return facts
-    shares = dict.fromkeys([*c.measures(config), *c.tallies(config)], c.COUNTED)
+    shares = dict.fromkeys([*c.measures(config), *c.quality_sums(config)], c.COUNTED)
     for name in config.capped_counts:
         shares[c.actual(name)] = shares[c.occurrences(name, config)] = share_counted(name, config)
     return facts.selectExpr(

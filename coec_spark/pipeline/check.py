@@ -16,7 +16,7 @@ from coec_spark.days import describe_days, to_date
 from coec_spark.errors import DataError
 from coec_spark.facts.clean import Cleaned, Logs, clean
 from coec_spark.facts.events import IN_RANGE, count_matches, tally_events, unmatched_events
-from coec_spark.facts.ledger import ByDay, Ledger, with_tallies
+from coec_spark.facts.ledger import ByDay, Ledger, with_quality_sums
 from coec_spark.facts.tally import NO_DAY, Tally
 from coec_spark.frames import union
 from coec_spark.pipeline.state import CachedLedger
@@ -160,7 +160,7 @@ def check_for_update(
     stamps = cached.stamps if cached else {}
     unchanged = [folder for folder, stamp in logs.stamps.items() if stamps.get(folder) == stamp]
     facts = cleaned.facts.where(~F.col(c.PARTITION).isin(unchanged)) if unchanged else cleaned.facts
-    ledger = Ledger.of(with_tallies(facts, config), config, fingerprints_from)
+    ledger = Ledger.of(with_quality_sums(facts, config), config, fingerprints_from)
     if cached and unchanged:
         kept = cached.entries[cached.entries[c.PARTITION].isin(unchanged)]
         parts = [part for part in (kept, ledger.entries) if len(part)]

@@ -12,10 +12,11 @@ from coec_spark.config import Config
 from coec_spark.days import to_date
 from coec_spark.facts.erased import Erased
 from coec_spark.facts.field import Field
-from coec_spark.facts.ledger import Ledger, as_usable, with_tallies
+from coec_spark.facts.ledger import Ledger, as_usable, with_quality_sums
 from coec_spark.features.activity import IS_ANONYMOUS, anonymous
 from coec_spark.frames import parallel_map, union
 from coec_spark.pipeline.meaning import refuse_changed_meaning, without_removed_settings
+from coec_spark.pipeline.merged_tiles import read_tiles
 from coec_spark.pipeline.state import Checkpoint, State, Tile
 from coec_spark.pipeline.storage import Storage, read_all
 
@@ -53,7 +54,7 @@ def _tiles(state: State, config: Config, erased: Erased, storage: Storage) -> di
     for day, tile in state.tiles.items():
         alike[frozenset(tile.table.types.items()), tile.fingerprint is None].append(day)
     for (_, is_outdated), days in alike.items():
-        rows = union(read_all(state.tiles[day].table for day in days))
+        rows = union(read_tiles({day: state.tiles[day] for day in days}))
         if state.users and erased.holds(user := str(config.curve.user)):
             is_erased = erased.is_in(Field(user, c.USER, "string"))
             rows = anonymous(rows, is_erased, state.users.read(), config)
@@ -69,4 +70,4 @@ def _fingerprints(facts: DataFrame, state: State, config: Config) -> dict[int, i
     """Those that the next update will find in the log, where an erased user is null."""
     if config.curve.user:
         facts = facts.withColumn(c.USER, F.expr(f"if({IS_ANONYMOUS}, null, {c.USER})"))
-    return Ledger.of(with_tallies(as_usable(facts), config), config, 0).fingerprints(state.day)
+    return Ledger.of(with_quality_sums(as_usable(facts), config), config, 0).fingerprints(state.day)

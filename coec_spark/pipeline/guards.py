@@ -8,6 +8,7 @@ from coec_spark.days import to_date
 from coec_spark.errors import DataError, StateError
 from coec_spark.frames import parallel_map
 from coec_spark.pipeline.check import CheckedLog
+from coec_spark.pipeline.merged_tiles import days_by_table
 from coec_spark.pipeline.state import State
 
 _ROUNDING = 1e-9
@@ -53,20 +54,22 @@ def refuse_lost_rows(state: State, log: CheckedLog, days: Collection[int]) -> No
 def refuse_damage(state: State, first_repairable: int) -> None:
     """Checks every table. A repair makes a day's tile anew, and the checkpoints after it."""
 
-    def redo(day: int) -> str:
-        if day < first_repairable:
+    def redo(days: list[int]) -> str:
+        if days[0] < first_repairable:
             return RESTORE_OR_REBUILD
-        return f"Run `coec update --redo {to_date(day)}`, or restore _state/ from a backup."
+        return f"Run `coec update --redo {_as_range(days)}`, or restore _state/ from a backup."
 
-    def redo_or_skip(day: int) -> str:
-        skip = f" If the log has lost the day too, {leave_out(day)}."
-        return redo(day) + (skip if day >= first_repairable else "")
+    def redo_or_skip(days: list[int]) -> str:
+        skip = f" If the log has lost the day too, {leave_out(*days)}."
+        return redo(days) + (skip if days[0] >= first_repairable else "")
 
     remedies = [(table, RESTORE_OR_REBUILD) for table in state.base.sums.values()]
     remedies += [(state.users, RESTORE_OR_REBUILD)] if state.users else []
-    remedies += [(tile.table, redo_or_skip(day)) for day, tile in state.tiles.items()]
     remedies += [
-        (table, redo(checkpoint.before - 1))
+        (state.tiles[days[0]].table, redo_or_skip(days)) for days in days_by_table(state.tiles)
+    ]
+    remedies += [
+        (table, redo([checkpoint.before - 1]))
         for checkpoint in state.checkpoints[1:]
         for table in checkpoint.sums.values()
     ]
@@ -75,5 +78,10 @@ def refuse_damage(state: State, first_repairable: int) -> None:
         raise StateError("\n".join(faults[:10]))
 
 
-def leave_out(day: int) -> str:
-    return f'leave the day out with quality.skip_days = ["{to_date(day)}"]'
+def leave_out(*days: int) -> str:
+    listed = ", ".join(f'"{to_date(day)}"' for day in days)
+    return f"leave the day out with quality.skip_days = [{listed}]"
+
+
+def _as_range(days: list[int]) -> str:
+    return "..".join(str(to_date(day)) for day in sorted({days[0], days[-1]}))

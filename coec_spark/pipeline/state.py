@@ -22,6 +22,7 @@ class Tile:
 
     table: Table
     fingerprint: int | None  # None if it was counted with other columns than the config now has
+    is_merged: bool = False  # its table also holds the other hours of its date
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class State:
         def tile(old: Tile) -> Tile:
             if set(old.table.types) == facts and not redefined:
                 return old
-            return Tile(old.table.only(facts - redefined), None)
+            return replace(old, table=old.table.only(facts - redefined), fingerprint=None)
 
         def checkpoint(old: Checkpoint) -> Checkpoint:
             tables = {

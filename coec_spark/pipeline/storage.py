@@ -30,7 +30,8 @@ class Table(ABC):
 
 
 class Storage(Protocol):
-    def save(self, name: str, rows: DataFrame) -> Table: ...
+    def save(self, name: str, rows: DataFrame, compact: bool = False) -> Table:
+        """`compact` is for rows that repeat their values, as facts do."""
 
     def save_tiles(self, facts: DataFrame, days: Collection[int]) -> dict[int, Table]:
         """One table for each of the `days`, which are those that the facts hold."""
@@ -49,7 +50,7 @@ class SessionTable(Table):
 
 
 class SessionStorage:
-    def save(self, name: str, rows: DataFrame) -> Table:
+    def save(self, name: str, rows: DataFrame, compact: bool = False) -> Table:
         return SessionTable.of(materialize(rows))
 
     def save_tiles(self, facts: DataFrame, days: Collection[int]) -> dict[int, Table]:
@@ -60,7 +61,7 @@ class SessionStorage:
 class LazyStorage(SessionStorage):
     """Computes a table only when it is read."""
 
-    def save(self, name: str, rows: DataFrame) -> Table:
+    def save(self, name: str, rows: DataFrame, compact: bool = False) -> Table:
         return SessionTable.of(rows)
 
 

@@ -17,8 +17,9 @@ from coec_spark.features.keys import union_by_keys
 from coec_spark.frames import no_rows, union
 from coec_spark.pipeline.changes import Changes
 from coec_spark.pipeline.check import CheckedLog
+from coec_spark.pipeline.merged_tiles import read_tiles
 from coec_spark.pipeline.state import State, Tile
-from coec_spark.pipeline.storage import Storage, read_all
+from coec_spark.pipeline.storage import Storage
 
 
 def new_tiles(log: CheckedLog, days: list[int], storage: Storage) -> dict[int, Tile]:
@@ -85,18 +86,19 @@ class CountedDays:
         return [day for day in self.changes.totals if day >= since]
 
     def _read(self, days: list[int]) -> DataFrame:
-        tiles = [self.tiles[day].table for day in days if day in self.tiles]
-        parts = [("the stored tiles", rows) for rows in read_all(tiles)]
+        tiles = {day: self.tiles[day] for day in days if day in self.tiles}
+        parts = [("the stored tiles", rows) for rows in read_tiles(tiles)]
+        stored_types = [tile.table.types for tile in tiles.values()]
         if logged := [day for day in days if day not in self.tiles]:
             parts.append(("the log", self.log.facts_of(logged)))
-        elif not any(tile.types == self._types for tile in tiles):  # the log says what they lack
+        elif self._types not in stored_types:  # the log says what they lack
             parts.append(("the log", no_rows(self.log.cleaned.facts.sparkSession, self._types)))
         rows = union_by_keys(parts, self.log.config)
         unset = {c.RANDOMIZED: "false"} | dict.fromkeys(c.shares(self.log.config), "1e0")
         filled = {
             name: F.expr(f"coalesce({name}, {value})")
             for name, value in unset.items()
-            if any(name not in tile.types for tile in tiles)
+            if any(name not in types for types in stored_types)
         }
         return rows.withColumns(filled) if filled else rows
 

@@ -24,6 +24,7 @@ from coec_spark.pipeline.combine import Combined, combine
 from coec_spark.pipeline.fit import window_start
 from coec_spark.pipeline.identity import refuse_another_log
 from coec_spark.pipeline.meaning import refuse_changed_meaning
+from coec_spark.pipeline.merged_tiles import merge_old_hours
 from coec_spark.pipeline.result import Result
 from coec_spark.pipeline.run import run
 from coec_spark.pipeline.scope import Scope, update_day
@@ -149,10 +150,11 @@ def _next_state(
     users, first_tile = None, min(plan.kept)
     if config.curve.user:
         users = storage.save("users", compacted(counted.users, window_start(config, first_tile)))
+    tiles = {day: tile for day, tile in counted.tiles.items() if day >= first_tile}
     return replace(
         State.empty(config, work.scope.as_of, plan.settled_before),
         checkpoints=tuple(each for each in combined.checkpoints if each.before in plan.kept),
-        tiles={day: tile for day, tile in counted.tiles.items() if day >= first_tile},
+        tiles=merge_old_hours(tiles, work.scope.as_of, config, storage),
         users=users,
         models=tuple(models),
         totals=changes.totals,

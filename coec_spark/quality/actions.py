@@ -73,7 +73,7 @@ def _groups(facts: Facts, contexts: list[str], as_of: int) -> pd.DataFrame:
     """The sums of the facts by DAY, band of positions and contexts."""
     band = sql.case((f"{c.POSITION} >= {start}", str(start)) for start in _BAND_STARTS[::-1])
     rows = facts.by_cell.where(f"{c.KNOWN} < {as_of}").selectExpr("*", f"{band} as {_BAND}")
-    sums = [c.ROWS, *c.measures(facts.config), *c.tallies(facts.config)]
+    sums = [c.ROWS, *c.measures(facts.config), *c.quality_sums(facts.config)]
     groups = total(rows, [c.DAY, _BAND, *contexts], sums).toPandas()
     return groups.assign(**{column: normalize(groups[column]) for column in contexts})
 

@@ -21,7 +21,7 @@ def to_json(state: State) -> dict[str, Any]:
             for each in state.checkpoints
         ],
         "tiles": {
-            day: {"table": table_to_json(tile.table), "fingerprint": tile.fingerprint}
+            day: vars(tile) | {"table": table_to_json(tile.table)}
             for day, tile in state.tiles.items()
         },
         "users": state.users and table_to_json(state.users),
@@ -53,7 +53,7 @@ def from_json(stored: dict[str, Any], storage: FileStorage) -> State:
             for each in stored["checkpoints"]
         ),
         tiles={
-            int(day): Tile(table(tile["table"]), tile["fingerprint"])
+            int(day): Tile(**tile | {"table": table(tile["table"])})
             for day, tile in stored["tiles"].items()
         },
         users=table(stored["users"]) if stored["users"] else None,

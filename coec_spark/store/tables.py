@@ -63,8 +63,10 @@ class FileStorage:
         on_disk = isinstance(store.files, LocalFileSystem)
         self.has_checksums = on_disk and abilities(spark).survives_executors
 
-    def save(self, name: str, rows: DataFrame) -> FileTable:
-        rows.write.parquet(self.store.uri(self.folder, name))
+    def save(self, name: str, rows: DataFrame, compact: bool = False) -> FileTable:
+        rows.write.options(**(_COMPACT if compact else {})).parquet(
+            self.store.uri(self.folder, name)
+        )
         return self.table_at(f"{self.folder}/{name}", dict(rows.dtypes))
 
     def save_tiles(self, facts: DataFrame, days: Collection[int]) -> dict[int, Table]:

@@ -1,6 +1,7 @@
 """`period = "1h"`."""
 
 import random
+from collections import Counter
 from datetime import datetime, timedelta, timezone
 
 import numpy as np
@@ -133,6 +134,42 @@ def test_every_command_takes_hours(spark, cli, tmp_path):
         assert table.selectExpr("max(as_of)").first()[0] == hour(8)
     with pytest.raises(coec.ConfigError, match="days and hours cannot share"):
         coec.Job(write_config(tmp_path), spark).run()
+
+
+@pytest.mark.slow
+@pytest.mark.on_sail
+def test_old_hours_share_a_table_and_can_still_be_repaired(spark, tmp_path):
+    rows, state = hourly_log(0, hours=54), tmp_path / "out/_state"
+    settings = {"features": {"half_lives": ["all"]}, "output": {"keep_hourly": "1h"}}
+    settings |= {"period": "1h", "update": {"late": "1h"}, "curve": {"refit": "never"}}
+    rewrite_days(tmp_path / "log", rows)
+    job = coec.Job(write_config(tmp_path, **settings), spark)
+
+    def assert_counts(now, tables):
+        assert len([*state.glob("*/tiles/*"), *state.glob("*/merged/*")]) == tables
+        found = {row.item: row.impressions_all for row in job.features("item").collect()}
+        assert found == Counter(row["item"] for row in rows if row["ts"] < at(hours=now))
+
+    job.update(hour(30))
+    assert_counts(30, tables=1 + 6)
+    job.update(hour(51))
+    assert_counts(51, tables=2 + 3)
+
+    rows = [row for index, row in enumerate(rows) if index not in range(5 * 24, 5 * 24 + 4)]
+    rewrite_days(tmp_path / "log", rows)
+    job.update(hour(52), redo=hour(5))
+    assert_counts(52, tables=2 + 4)
+
+    next(state.glob(f"*/merged/{hour(24)}/*.parquet")).unlink()
+    with pytest.raises(coec.DataError, match=f"--redo {hour(24)}..{hour(47)}`"):
+        job.update(hour(53))
+    job.update(hour(53), redo=f"{hour(24)}..{hour(47)}")
+    assert_counts(53, tables=2 + 5)
+
+    job.erase("item", ["003"])
+    rows = [row for row in rows if row["item"] != "003"]
+    job.update(hour(54), redo=hour(0))
+    assert_counts(54, tables=2 + 6)
 
 
 def flash_sale(seed, noon):
