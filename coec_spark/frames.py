@@ -1,6 +1,6 @@
 """Small helpers for DataFrames, and for running their jobs side by side."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import Any, TypeVar
@@ -69,6 +69,13 @@ def _union_in_halves(frames: list[DataFrame]) -> DataFrame:
         return frames[0]
     first, second = _union_in_halves(frames[:half]), _union_in_halves(frames[half:])
     return first.unionByName(second, allowMissingColumns=True)
+
+
+def null_safe_join(left: DataFrame, right: DataFrame, on: Sequence[str], how: str) -> DataFrame:
+    """A null matches a null. The columns `on` are the left side's."""
+    renamed = {name: f"_right{name}" for name in on}
+    same = " and ".join(f"{name} <=> {other}" for name, other in renamed.items())
+    return left.join(right.withColumnsRenamed(renamed), F.expr(same), how).drop(*renamed.values())
 
 
 def broadcast_if_small(hashes: DataFrame, count: int) -> DataFrame:

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from coec_spark import columns as c
 from coec_spark.config import Config
 from coec_spark.features.sums import Sum
-from coec_spark.features.timeline import sums_by_date
+from coec_spark.features.timeline import running_sums
 from coec_spark.frames import total
 
 _ACTED = "_acted"
@@ -42,7 +42,9 @@ def activity_levels(facts: DataFrame, history: DataFrame, config: Config) -> Dat
     wanted = wanted.selectExpr(c.USER, f"{c.DAY} as {c.AS_OF}").distinct()
     sums = [Sum(name, name) for name in _TOTALS]
     label = f"if({IS_ANONYMOUS}, substr({c.USER}, 2), {_LABEL})"
-    return sums_by_date(history, wanted, [c.USER], sums, ripeness={}, first=0).selectExpr(
+    dated = history.selectExpr("*", f"{c.KNOWN} + 1 as {c.AS_OF}")
+    added = total(dated, [c.USER, c.AS_OF], _TOTALS)
+    return running_sums(added, wanted, [c.USER], sums, first=0).selectExpr(
         c.USER, f"{c.AS_OF} as {c.DAY}", f"{label} as {c.contexts(config)[-1]}"
     )
 

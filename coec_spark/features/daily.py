@@ -13,9 +13,9 @@ from coec_spark.features.evidence import ModelNumber, evidence
 from coec_spark.features.expiry import LIFE, with_life
 from coec_spark.features.keys import rows_of_key
 from coec_spark.features.sums import ripeness_of, sums_of
-from coec_spark.features.timeline import sums_by_date
+from coec_spark.features.timeline import daily_totals, sums_by_date
 from coec_spark.features.value import model_index
-from coec_spark.frames import total, union
+from coec_spark.frames import union
 
 MODEL = "_model"  # the index of the model in force on a row's AS_OF
 
@@ -32,7 +32,12 @@ def with_model(frame: DataFrame, models: Sequence[Model]) -> DataFrame:
 
 
 def daily_evidence(
-    valued: DataFrame, asked: DataFrame, config: Config, key: str, models: Sequence[Model]
+    valued: DataFrame,
+    last_known: int,
+    asked: DataFrame,
+    config: Config,
+    key: str,
+    models: Sequence[Model],
 ) -> dict[str, DataFrame]:
     """Of the key and each of its ancestors, with AS_OF and MODEL.
 
@@ -48,15 +53,16 @@ def daily_evidence(
         line = asked.select(*c.keys(config.columns_of_line(parent)), c.AS_OF)
         seen_under = wanted.select(*c.keys(config.keys[parent].columns), c.AS_OF)
         parents = materialize(union([line, seen_under]).distinct())
-        found = daily_evidence(valued, parents, config, parent, models)
+        found = daily_evidence(valued, last_known, parents, config, parent, models)
         found[parent] = of_parent = materialize(found[parent])
-    sums = _sums(valued, wanted, grain, config, key, models)
+    sums = _sums(valued, last_known, wanted, grain, config, key, models)
     by = [c.AS_OF, MODEL]
     return {key: evidence(sums, of_parent, config, key, model_of_row(models), by)} | found
 
 
 def _sums(
     valued: DataFrame,
+    last_known: int,
     wanted: DataFrame,
     by: list[str],
     config: Config,
@@ -64,15 +70,12 @@ def _sums(
     models: Sequence[Model],
 ) -> DataFrame:
     sums = sums_of(config)
-    measures = list(dict.fromkeys(each.of for each in sums))
-    rows = rows_of_key(valued, config, key, [c.DAY, c.KNOWN, *measures])
-    daily = total(rows, [*by, c.DAY, c.KNOWN], measures)
+    rows = rows_of_key(valued, config, key, [c.DAY, c.KNOWN, *dict.fromkeys(s.of for s in sums)])
     if days := config.expiry(key):  # each life is summed as a key of its own
         own, shown_on = c.keys(config.keys[key].columns), f"if({c.SHOWN} > 0, {c.DAY}, null)"
-        both = with_life(
-            union([daily, wanted]), own, f"coalesce({c.DAY}, {c.AS_OF})", shown_on, days
-        )
-        daily = both.where(f"{c.AS_OF} is null").drop(c.AS_OF)
+        both = union([daily_totals(rows, by, sums), wanted])
+        both = materialize(with_life(both, own, f"coalesce({c.DAY}, {c.AS_OF})", shown_on, days))
+        rows = both.where(f"{c.AS_OF} is null").drop(c.AS_OF)
         wanted, by = both.where(f"{c.AS_OF} is not null"), [*by, LIFE]
-    found = sums_by_date(daily, wanted, by, sums, ripeness_of(models), models[0].day)
+    found = sums_by_date(rows, wanted, by, sums, ripeness_of(models), models[0].day, last_known)
     return with_model(found.drop(LIFE), models)

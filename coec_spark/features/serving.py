@@ -1,7 +1,9 @@
 """Gives rows a key's features: its own row's, else those of its nearest ancestor's fallback."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import product
+from typing import Self
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -19,6 +21,7 @@ from coec_spark.frames import aggregate
 SEEN, ROW_COUNT = "_seen", "_row_count"
 _ASKED = "_asked"
 _JOINS_IN_A_PLAN = 12  # a plan's depth is limited
+_MAX_BROADCAST_VALUES = 8_000_000
 
 
 def first_found(
@@ -78,10 +81,41 @@ def with_features(
     its ancestors. It adds SEEN and the features, and materializes them. A list gets the mean over
     its elements. `keys` and `names` choose other than all the keys and features.
     """
-    joined, matched, names = rows, {}, names or c.features(config)
-    for done, key in enumerate(keys or config.keys):
+    names = names or c.features(config)
+    found = {
+        key: _Found.of(rows, config, key, features_of, by, names) for key in keys or config.keys
+    }
+    joined = rows
+    # The largest tables come first: their joins shuffle the rows, which each join makes wider.
+    for done, each in enumerate(sorted(found.values(), key=lambda each: -each.size)):
         if done and not done % _JOINS_IN_A_PLAN:
             joined = materialize(joined)
+        is_small = each.size * len(names) <= _MAX_BROADCAST_VALUES
+        same = F.expr(" and ".join(f"{column} <=> {_ASKED}{column}" for column in each.columns))
+        joined = joined.join(each.table.hint("broadcast") if is_small else each.table, same, "left")
+        joined = joined.drop(*(_ASKED + column for column in each.columns))
+    return joined, {key: each.matched for key, each in found.items()}
+
+
+@dataclass(frozen=True)
+class _Found:
+    """One key's features for the distinct values of some rows."""
+
+    columns: list[str]  # of the rows; in the table their names start with _ASKED
+    table: DataFrame
+    size: int  # at least that of the table
+    matched: int  # the rows whose key was seen
+
+    @classmethod
+    def of(
+        cls,
+        rows: DataFrame,
+        config: Config,
+        key: str,
+        features_of: Callable[[str, DataFrame], DataFrame],
+        by: Sequence[str],
+        names: Sequence[str],
+    ) -> Self:
         columns = [*c.keys(config.columns_of_line(key)), *by]
         as_asked = [_ASKED + column for column in columns]
         asked = aggregate(rows, columns, [f"count(*) as {ROW_COUNT}"])
@@ -96,10 +130,8 @@ def with_features(
             table, seen = aggregate(found, as_asked, means), seen.distinct()
         else:
             table = found.selectExpr(*as_asked, *(f"{n} as {key}_{n}" for n in names))
-        matched[key] = seen.selectExpr(f"sum({ROW_COUNT})").collect()[0][0] or 0
-        same = F.expr(" and ".join(f"{column} <=> {_ASKED}{column}" for column in columns))
-        joined = joined.join(table, same, "left").drop(*as_asked)
-    return joined, matched
+        matched = seen.selectExpr(f"sum({ROW_COUNT})").collect()[0][0] or 0
+        return cls(columns, table, found.count(), matched)
 
 
 def served_columns(config: Config) -> list[str]:

@@ -58,7 +58,8 @@ def value(
         by_model = [_orders_and_bounded(model, name, config) for model in models]
         for column, each in zip((c.orders, c.bounded), zip(*by_model, strict=True), strict=True):
             values[column(name)] = f"coalesce({_by_model(models, c.DAY, each)}, 0e0)"
-    joined = facts.join(table, F.expr(f"({own}) = {_CELL_AND_MODEL}"))
+    # Every fact matches. Of an inner join, Sail would expect only as many rows as there are cells.
+    joined = facts.join(table, F.expr(f"({own}) = {_CELL_AND_MODEL}"), "left")
     return joined.selectExpr(*(f"{value} as {name}" for name, value in values.items()))
 
 

@@ -52,10 +52,12 @@ def training_set(
     with stage("Fitting the models"):
         models = daily_models(facts, first, end)
     valued = value(facts.rows.where(f"{c.DAY} < {end}"), facts.cells, models, config)
+    last_known = int(log.ledger.entries[c.KNOWN].max())
 
     def features_of(key: str, asked: DataFrame) -> DataFrame:
         with stage(f"Counting {key}"):
-            return materialize(_features(asked, valued, config, key, models))
+            by_key = daily_evidence(valued, last_known, asked, config, key, models)
+            return materialize(_features(asked, by_key, config, key, models))
 
     keyed = labelled.typed_like(dict(facts.rows.dtypes))
     joined, matched = with_features(keyed, config, features_of, [c.AS_OF])
@@ -72,10 +74,9 @@ def training_set(
 
 
 def _features(
-    asked: DataFrame, valued: DataFrame, config: Config, key: str, models: list[Model]
+    asked: DataFrame, by_key: dict[str, DataFrame], config: Config, key: str, models: list[Model]
 ) -> DataFrame:
     """`asked` with SEEN, and the features on each row's AS_OF."""
-    by_key = daily_evidence(valued, asked, config, key, models)
     dated, kept = with_model(asked, models), [*asked.columns, SEEN]
     found = with_evidence(dated, by_key, config, key, model_of_row(models), [c.AS_OF, MODEL])
     models = [_before_any_data(models[0]), *models]
