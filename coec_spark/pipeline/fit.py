@@ -91,6 +91,13 @@ def daily_models(facts: Facts, first: int, last: int) -> list[Model]:
 
 
 def fit_curve(facts: Facts, since: int | None, as_of: int) -> Model:
+    return fit_curves(facts, since, as_of, [facts.config])[0]
+
+
+def fit_curves(
+    facts: Facts, since: int | None, as_of: int, configs: Iterable[Config]
+) -> list[Model]:
+    """From one pass. The configs may differ from that of the facts in having a simpler method."""
     config, entries = facts.config, facts.ledger.usable(since, as_of)
     ripe = ripeness_by_action(entries, as_of, config)
 
@@ -116,9 +123,15 @@ def fit_curve(facts: Facts, since: int | None, as_of: int) -> Model:
         for table in (totals, sample)
     )
     counts = Evidence(distinct.size().index.to_frame(index=False), totals, index_sample(sample))
-    spark = facts.rows.sparkSession
-    fixed = read_fixed_curve(spark, config) if config.curve.method == "fixed" else None
-    return estimate(config, counts, ripe, facts.context_types, as_of, fixed)
+    return [
+        estimate(each, counts, ripe, facts.context_types, as_of, _fixed_curve(facts, each))
+        for each in configs
+    ]
+
+
+def _fixed_curve(facts: Facts, config: Config) -> pd.DataFrame | None:
+    is_fixed = config.curve.method == "fixed"
+    return read_fixed_curve(facts.rows.sparkSession, config) if is_fixed else None
 
 
 def _collect(
