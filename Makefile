@@ -76,6 +76,7 @@ bench: .venv/test .venv-sail/test $(JAVA)
 	.venv-sail/bin/python -m benchmarks.lift --engine sail
 	.venv-sail/bin/python -m benchmarks.days --engine sail
 	.venv/bin/python -m benchmarks.speed --sail-python .venv-sail/bin/python
+	.venv/bin/python -m benchmarks.speed --sail-python .venv-sail/bin/python --days 30 run_and_update streams
 
 example: .venv/test $(JAVA)
 	.venv/bin/python examples/ranker.py

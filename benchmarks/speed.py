@@ -1,6 +1,7 @@
-"""Whole processes side by side, with peak memory, and results checked against the baseline's.
+"""The speed benchmarks. Each part compares whole processes side by side.
 
-Usage: python -m benchmarks.speed [--sail-python PYTHON] [--conf KEY=VALUE ...] [PART ...]
+Usage: python -m benchmarks.speed [--days N] [--sail-python PYTHON] [--other CHECKOUT]
+                                  [--conf KEY=VALUE ...] [PART ...]
 """
 
 import argparse
@@ -9,154 +10,126 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import duckdb
-import psutil
 
-from benchmarks import textbook, workloads
+from benchmarks import workloads
+from benchmarks.harness import (
+    OUT,
+    ROOT,
+    SAIL,
+    arguments,
+    baseline,
+    check,
+    counting_bytes,
+    measure,
+    ours,
+)
 from benchmarks.workloads import DEFAULTS, SAME_WORK, date_of, flat, shaped
 
-ROOT = Path(os.environ.get("COEC_BENCH", ".bench")).absolute()
-OUT, BASELINE = ROOT / "out", ROOT / "baseline"
-SAIL = ("--engine", "sail")
+COUNTS = (
+    "impressions",
+    "actual",
+)  # all that an update shares with the baseline: its model is older
+ENGINES = (("", ()), (", Sail", SAIL))
 
 
-def measure(label, *command, against=None):
-    """Prints a row of the table, and returns the seconds."""
-    start, peak = time.monotonic(), 0
-    with (ROOT / "log.txt").open("w+") as log:
-        process = psutil.Popen(list(map(str, command)), stdout=log, stderr=log, cwd=ROOT)
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                family = (process, *process.children(recursive=True))
-                peak = max(peak, sum(member.memory_info().rss for member in family))
-            with suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
-                process.wait(0.25)
-        seconds = time.monotonic() - start
-        if process.returncode:
-            log.seek(0)
-            sys.exit(f"{label} failed:\n{log.read()[-3000:]}")
-    ratio = f"{against / seconds:.2f}" if against else ""
-    print(f"| {label} | {seconds:.1f} | {peak / 2**30:.1f} | {ratio} |", flush=True)
-    return seconds
-
-
-def ours(label, command, settings, log, *options, against=None, fresh=True):
-    if fresh:
-        shutil.rmtree(OUT, ignore_errors=True)
-    config = workloads.write_config(ROOT / "coec.toml", settings, log, OUT)
-    python = arguments.sail_python
-    if "sail" not in options:
-        python, options = sys.executable, (*options, *(f"--conf={c}" for c in arguments.conf))
-    return measure(label, python, "-m", "coec_spark", command, config, *options, against=against)
-
-
-def baseline(label, engine, log, as_of, *rows):
-    shutil.rmtree(BASELINE, ignore_errors=True)
-    return measure(label, sys.executable, textbook.__file__, engine, log, BASELINE, as_of, *rows)
-
-
-def check(as_of, stats=("impressions", "actual", "expected", "coec")):
-    """Our tables hold the baseline's rows and, within 1e-9, its values."""
-    for key, columns in textbook.KEYS.items():
-        theirs = f"'{BASELINE}/{key}/*.parquet'"
-        names = [n for n in duckdb.sql(f"from {theirs}").columns if any(s in n for s in stats)]
-        close = " and ".join(f"abs(a.{n} - b.{n}) <= 1e-9 * abs(b.{n})" for n in names)
-        joined = (
-            f"'{OUT}/features/{key}/as_of={as_of}/*.parquet' a full join {theirs} b using "
-            f"({', '.join(columns)})"
-        )
-        [(wrong,)] = duckdb.sql(
-            f"select count(*) from {joined} where ({close}) is not true"
-        ).fetchall()
-        assert wrong == 0, f"{wrong} rows of {key} differ from the baseline's"
-
-
-def run():
-    log, as_of = flat(ROOT, 30), date_of(30)
-    spark = baseline("textbook job, Spark", "spark", log, as_of)
-    ours("`run`, the same work", "run", SAME_WORK, log, against=spark)
-    check(as_of)
-    ours("`run`, defaults", "run", DEFAULTS, log, against=spark)
-    duck = baseline("textbook job, DuckDB", "duckdb", log, as_of)
-    ours("`run`, the same work, Sail", "run", SAME_WORK, log, *SAIL, against=duck)
-    check(as_of)
-    ours("`run`, defaults, Sail", "run", DEFAULTS, log, *SAIL, against=duck)
-
-
-def api():
-    """`coec.run` in a session with the baseline's settings, then a write of each table."""
-    code = f"""
-from pyspark.sql import SparkSession
-import coec_spark as coec
-spark = SparkSession.builder.config("spark.driver.memory", "8g").getOrCreate()
-result = coec.run(spark.read.parquet("{flat(ROOT, 30)}"), coec.Config(**{SAME_WORK}))
-for key, table in result.features.items():
-    table.write.mode("overwrite").parquet(f"{OUT}/api/{{key}}")"""
-    measure("`coec.run`, the same work", sys.executable, "-c", code)
-
-
-def streams():
-    """The last events fall on the day after the log's last."""
-    log, as_of = flat(ROOT, 30), date_of(31)
-    baseline("textbook job, DuckDB", "duckdb", log, as_of)
-    plain = ours("`run`, flat", "run", SAME_WORK, log, "--as-of", as_of)
-    apart = workloads.as_streams(SAME_WORK, shaped(ROOT, "acted", 30))
-    for label, settings, shape in (
-        ("pages", workloads.as_pages(SAME_WORK), "pages"),
-        ("two streams", apart, "shown"),
-        ("two streams, with `id`", workloads.with_id(apart), "shown"),
-    ):
-        log = shaped(ROOT, shape, 30)
-        ours(f"`run`, {label}", "run", settings, log, "--as-of", as_of, against=plain)
-        check(as_of)
-
-
-def next_update(name, settings, days, *options, log=None, after=("update", "update")):
-    """Returns a way to time it, again and again, from the state that the earlier commands left."""
-    log, saved = log or flat(ROOT, days), ROOT / f"saved, {name}"
+def saved_state(name, settings, log, days, after=("update", "update")):
+    """Runs commands on Sail on the days before the last. Returns a way to restore their output."""
+    saved = ROOT / f"saved, {name}"
     shutil.rmtree(OUT, ignore_errors=True)
     for day, command in enumerate(after, days - len(after)):
-        when = ("--as-of", date_of(day), *options)
+        engine = () if "table" in settings["impressions"] else SAIL
+        when = ("--as-of", date_of(day), *engine)
         ours(f"`{command}` on day {day}, {name}", command, settings, log, *when, fresh=False)
     shutil.rmtree(saved, ignore_errors=True)
     OUT.rename(saved)
 
-    def timed(case="", against=None):
+    def restore():
         shutil.rmtree(OUT, ignore_errors=True)
         shutil.copytree(saved, OUT, copy_function=os.link)
-        when = ("--as-of", date_of(days), *options)
-        return ours(
-            f"`update`, {name}{case}", "update", settings, log, *when, against=against, fresh=False
-        )
+
+    return restore
+
+
+def next_update(name, settings, log, days, **how):
+    """Returns a way to time it, again and again, from the state that earlier commands left."""
+    restore = saved_state(name, settings, log, days, **how)
+
+    def timed(case="", *options, against=None):
+        restore()
+        label, when = f"`update`, {name}{case}", ("--as-of", date_of(days), *options)
+        return ours(label, "update", settings, log, *when, against=against, fresh=False)
 
     return timed
 
 
-def update():
-    """The model is older than the baseline's, so only the counts can be compared."""
-    log, as_of, counts = flat(ROOT, 91), date_of(91), ("impressions", "actual")
-    young = next_update("after 30 days", SAME_WORK, 31)
-    same = next_update("the same work", SAME_WORK, 91)
-    defaults = next_update("defaults", DEFAULTS, 91)
-    sail = next_update("the same work, Sail", SAME_WORK, 91, *SAIL)
-    for _ in range(3):  # in turns, as a shared machine's speed drifts
-        spark = baseline("textbook recompute, Spark", "spark", log, as_of)
-        for timed in (same, defaults):
-            timed(against=spark)
-            check(as_of, counts)
-        young()
-        sail(against=baseline("textbook recompute, DuckDB", "duckdb", log, as_of))
-        check(as_of, counts)
-    with workloads.late_rows(log, 89):
-        spark = baseline("textbook recompute, Spark", "spark", log, as_of)
-        same(", a day has late rows", spark)
-        check(as_of, counts)
-    for file in log.glob("*/*"):
-        file.touch()
-    same(", every folder is read", spark)
+def run_and_update():
+    """The last day is new, and the one before it has late rows."""
+    days = arguments.days
+    log, as_of = flat(ROOT, days), date_of(days)
+    same = next_update("the same work", SAME_WORK, log, days)
+    defaults = next_update("defaults", DEFAULTS, log, days)
+    with workloads.late_rows(log, days - 2):
+        for engine, (name, options) in zip(("spark", "duckdb"), ENGINES, strict=True):
+            theirs = baseline(f"textbook job, {engine}", engine, log, as_of)
+            ours(f"`run`, the same work{name}", "run", SAME_WORK, log, *options, against=theirs)
+            check(as_of)
+            if arguments.other and not options:
+                how = {"against": theirs, "cwd": arguments.other}
+                ours("`run`, the same work, the other checkout", "run", SAME_WORK, log, **how)
+            ours(f"`run`, defaults{name}", "run", DEFAULTS, log, *options, against=theirs)
+            for timed in (same, defaults):
+                timed(name, *options, against=theirs)
+                check(as_of, COUNTS)
+
+
+def bytes_moved():
+    """`coec.Job` with the baseline's settings, and with intermediate tables as on a cluster."""
+    log, as_of = flat(ROOT, 30), date_of(30)
+
+    def job(label, settings, command):
+        config = workloads.write_config(ROOT / "coec.toml", settings, log, OUT)
+        code = f"""
+from pyspark.sql import SparkSession
+from coec_spark import Job
+from coec_spark.engine.materialize import scratch_at
+spark = SparkSession.builder.config("spark.driver.memory", "8g").getOrCreate()
+with scratch_at("file://{OUT}/_scratch"):
+    Job("{config}", spark).{command}("{as_of}")
+spark.stop()"""
+        with counting_bytes():
+            measure(f"`Job.{command}`, {label}", sys.executable, "-c", code, against=spark)
+
+    restore = saved_state("defaults", DEFAULTS, log, 30)
+    with workloads.late_rows(log, 28):
+        with counting_bytes():
+            spark = baseline("textbook job, spark", "spark", log, as_of)
+        for label, settings in (("the same work", SAME_WORK), ("defaults", DEFAULTS)):
+            shutil.rmtree(OUT, ignore_errors=True)
+            job(label, settings, "run")
+        restore()
+        job("defaults", DEFAULTS, "update")
+
+
+def streams():
+    """Impressions with ids, and events apart. The baseline knows nothing of ripeness."""
+    days = arguments.days
+    shown, acted = (shaped(ROOT, shape, days) for shape in ("shown", "acted"))
+    settings = workloads.with_id(workloads.as_streams(SAME_WORK, acted))
+    update, as_of = next_update("two streams", settings, shown, days), date_of(days)
+    theirs = baseline("textbook job, two streams", "spark", shown, as_of, acted)
+    ours("`run`, two streams", "run", settings, shown, "--as-of", as_of, against=theirs)
+    check(as_of, COUNTS)
+    update(against=theirs)
+    check(as_of, COUNTS)
+
+
+def pages():
+    plain = ours("`run`, flat", "run", SAME_WORK, flat(ROOT, 30))
+    settings, log = workloads.as_pages(SAME_WORK), shaped(ROOT, "pages", 30)
+    ours("`run`, pages", "run", settings, log, against=plain)
 
 
 def hourly():
@@ -164,7 +137,7 @@ def hourly():
     log, hours = flat(ROOT, 31), [f"{date_of(30)}T{hour}" for hour in (11, 12, 13)]
     cases = {"daily": (DEFAULTS, list(map(date_of, (29, 30, 31))))}
     cases["hourly"] = (DEFAULTS | {"period": "1h"}, hours)
-    for engine, options in ((", Sail", SAIL), ("", ())):
+    for engine, options in ENGINES:
         against = None
         for name, (settings, dates) in cases.items():
             for number, as_of in enumerate(dates):
@@ -179,36 +152,31 @@ def users():
     """What the cap on users and the ranker's score add."""
     log = shaped(ROOT, "users and scores", 30)
     named = DEFAULTS["impressions"] | {"user": "user_id", "ranker_score": "ranker_score"}
-    for engine, options in ((", Sail", SAIL), ("", ())):
+    for engine, options in ENGINES:
         plain = ours(f"`run`, defaults{engine}", "run", DEFAULTS, log, *options)
         both = DEFAULTS | {"impressions": named}
         ours(f"`run`, with both{engine}", "run", both, log, *options, against=plain)
 
 
 def other_updates():
-    """The 30th day of logs that an update cannot skip through so easily, against the plain one.
-
-    The last events fall on the day after, so of two streams only the impressions are compared.
-    """
+    """The 30th day of logs that an update cannot skip through so easily, against the plain one."""
     log = flat(ROOT, 30)
     measure("create a Hive table", sys.executable, "-c", workloads.hive_table(log))
-    apart = workloads.as_streams(SAME_WORK, shaped(ROOT, "acted", 30))
-    baseline("textbook recompute, DuckDB", "duckdb", log, date_of(30))
-    plain = next_update("plain", SAME_WORK, 30)
+    baseline("textbook job, duckdb", "duckdb", log, date_of(30))
+    plain = next_update("plain", SAME_WORK, log, 30)
     for name, settings, how in (
         ("after a `run`", SAME_WORK, {"after": ["run"]}),
         ("a Hive table", workloads.as_table(SAME_WORK), {}),
         ("with `id`", workloads.with_id(SAME_WORK), {}),
-        ("two streams", apart, {"log": shaped(ROOT, "shown", 30)}),
     ):
-        next_update(name, settings, 30, **how)(against=plain())
-        check(date_of(30), ("impressions", "actual") if name != "two streams" else ["impressions"])
+        next_update(name, settings, log, 30, **how)(against=plain())
+        check(date_of(30), COUNTS)
 
 
 def repair():
     """A backfill of six dates; then a repair that publishes them again, and two more."""
     log, last = flat(ROOT, 31), ("--as-of", date_of(31))
-    for name, options in ((", Sail", SAIL), ("", ())):
+    for name, options in ENGINES:
 
         def timed(label, command, *more, name=name, options=options, **how):
             return ours(label + name, command, SAME_WORK, log, *more, *options, **how)
@@ -234,23 +202,26 @@ def shapes():
         ours(f"{shape}: `run`", "run", SAME_WORK, log, against=spark)
         check(date_of(10))
     spark = baseline("CSV: textbook job, Spark", "spark", shaped(ROOT, "CSV", 10), date_of(10))
-    for name, options in (("", ()), (", Sail", SAIL)):
+    for name, options in ENGINES:
         ours(
             f"CSV: `run`{name}", "run", SAME_WORK, shaped(ROOT, "CSV", 10), *options, against=spark
         )
         check(date_of(10))
 
 
-def training():
-    """A tenth of the pages of 30 days. The baseline runs the middle three days, times ten."""
-    log, rows = flat(ROOT, 31), shaped(ROOT, "labelled", 31, first=1)
-    few = shaped(ROOT, "labelled", 17, first=14)
-    daily = 10 * baseline("textbook job and join, 3 of the 30 days", "spark", log, date_of(31), few)
-    for name, options in (("", ()), (", Sail", SAIL)):
-        where = ("--rows", rows, "--timestamp", "ts", "--to", OUT / "set")
-        ours(
-            f"`training-set`{name}", "training-set", SAME_WORK, log, *where, *options, against=daily
-        )
+def training_and_evaluate():
+    """On 30 days, against the other checkout if there is one. A tenth of the pages are labelled."""
+    rows = ("--rows", shaped(ROOT, "labelled", 31, first=1), "--timestamp", "ts")
+    for command, *work in (
+        ("training-set", SAME_WORK, flat(ROOT, 31), *rows, "--to", OUT / "set"),
+        ("evaluate", DEFAULTS, flat(ROOT, 30)),
+    ):
+        for name, options in ENGINES:
+            label, given = f"`{command}`{name}", (command, *work, *options)
+            other = arguments.other and ours(
+                f"{label}, the other checkout", *given, cwd=arguments.other
+            )
+            ours(label, *given, against=other)
 
 
 def year():
@@ -337,8 +308,8 @@ def serving():
 
 
 if __name__ == "__main__":
-    parts = [run, api, update, other_updates, repair, streams, shapes, scale, training, year]
-    parts += [hourly, users, commands, serving]
+    parts = [run_and_update, bytes_moved, streams, training_and_evaluate, scale, year, shapes]
+    parts += [pages, other_updates, repair, hourly, users, commands, serving]
     parser = argparse.ArgumentParser()
     parser.add_argument(
         "parts",
@@ -347,7 +318,9 @@ if __name__ == "__main__":
     )
     parser.add_argument("--sail-python", default=sys.executable, type=os.path.abspath)
     parser.add_argument("--conf", action="append", default=[], help="for our runs on Spark")
-    arguments = parser.parse_args()
+    parser.add_argument("--days", type=int, default=90, help="for run_and_update and streams")
+    parser.add_argument("--other", help="a checkout of another version, to compare with")
+    parser.parse_args(namespace=arguments)
     ROOT.mkdir(exist_ok=True)
     print("| work | seconds | peak GB | times as fast |\n|---|--:|--:|--:|")
     for part in arguments.parts:

@@ -1,8 +1,8 @@
 """The baseline: CoEC as a good data engineer writes it in an hour, on Spark or on DuckDB.
 
-Usage: textbook.py spark|duckdb LOG OUT AS_OF [ROWS]
+Usage: textbook.py spark|duckdb LOG OUT AS_OF [EVENTS]
 
-With ROWS it builds a training set instead: the job once for each day of the rows, and a join.
+With EVENTS, on Spark, it first removes repeated impressions and joins the events to them.
 """
 
 import sys
@@ -17,6 +17,7 @@ KEYS = {
 ACTIONS = ["click", "cart", "purchase", "revenue"]
 HALF_LIVES = [7, 30]
 CELL = ["position", "device", "page_type"]
+ID = ["request_id", "item_id"]
 K = 10
 CSV_COLUMNS = (
     "ts timestamp, request_id string, query string, item_id string, category string, brand string, "
@@ -51,7 +52,20 @@ def spark_features(log, as_of):
     }
 
 
-def on_spark(log_path, out, as_of, rows_path=None):
+def with_events(log, events, folder):
+    """One shuffle serves both steps. The result is stored, as five passes read it."""
+    from pyspark.sql import functions as F
+
+    totals = (f"{'sum' if a == 'revenue' else 'max'}({a}) as {a}" for a in ACTIONS)
+    actions = events.groupBy(ID).agg(*map(F.expr, totals))
+    columns = {*ID, *CELL, "date", *(column for key in KEYS.values() for column in key)}
+    distinct = log.select(sorted(columns)).repartition(*ID).dropDuplicates(ID)
+    joined = distinct.join(actions.hint("shuffle_hash"), ID, "left").fillna(0, ACTIONS)
+    joined.drop("request_id").write.parquet(folder)
+    return log.sparkSession.read.parquet(folder)
+
+
+def on_spark(log_path, out, as_of, events=None):
     from pyspark.sql import SparkSession
 
     spark = SparkSession.builder.config("spark.driver.memory", "8g").getOrCreate()
@@ -59,17 +73,12 @@ def on_spark(log_path, out, as_of, rows_path=None):
         log = spark.read.csv(log_path, CSV_COLUMNS, header=True)
     else:
         log = spark.read.parquet(log_path)
-    if rows_path is None:
-        for key, table in spark_features(log, as_of).items():
-            table.write.mode("overwrite").parquet(f"{out}/{key}")
-        return
-    rows = spark.read.parquet(rows_path)
-    for (day,) in sorted(rows.select("date").distinct().collect()):
-        joined = rows.where(rows.date == day).drop("date")
-        for key, table in spark_features(log, day).items():
-            names = {name: f"{key}_{name}" for name in table.columns if name not in KEYS[key]}
-            joined = joined.join(table.withColumnsRenamed(names), KEYS[key], "left")
-        joined.write.mode("overwrite").parquet(f"{out}/date={day}")
+    if events:
+        known = spark.read.parquet(events).where(f"ts < timestamp'{as_of} 00:00:00Z'")
+        log = with_events(log, known, f"{out}/joined")
+    for key, table in spark_features(log, as_of).items():
+        table.write.mode("overwrite").parquet(f"{out}/{key}")
+    spark.stop()
 
 
 def on_duckdb(log_path, out, as_of):
