@@ -4,6 +4,7 @@ Only one run can take a given number. Whatever follows the commit can be repeate
 run finishes what a crash interrupted.
 """
 
+import errno
 import json
 import re
 import zlib
@@ -82,7 +83,7 @@ class Commits:
         )
 
     def abandon(self) -> None:
-        self.store.remove(self.folder())
+        self._discard(self.folder())
 
     def clean_up(self) -> None:
         """Removes older commits, and all that finished runs hold but the state does not use."""
@@ -99,7 +100,15 @@ class Commits:
             for name in self.store.names(path):
                 self._remove_unused(f"{path}/{name}", used)
         elif path not in used:
+            self._discard(path)
+
+    def _discard(self, path: str) -> None:
+        """A run that has lost may still be writing there. It, or the next run, removes the rest."""
+        try:
             self.store.remove(path)
+        except OSError as error:
+            if error.errno != errno.ENOTEMPTY:
+                raise
 
     def _numbers(self) -> list[int]:
         found = (re.fullmatch(r"commit-(\d+)\.json", name) for name in self.store.names(FOLDER))

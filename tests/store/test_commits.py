@@ -1,5 +1,7 @@
 """A store whose client cannot create a file exclusively still takes one commit for a number."""
 
+import os
+
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
@@ -28,6 +30,24 @@ def test_a_rival_that_comes_between_the_claim_and_the_commit_loses(tmp_path, mon
         commit(second)
     assert Commits(first.store).last.run == first.run
     assert first.store.names(FOLDER) == ["commit-1.json"]
+
+
+def test_a_loser_that_still_writes_does_not_fail_the_winner(tmp_path, monkeypatch):
+    winner, loser = (Commits(Snapshots(str(tmp_path))) for _ in range(2))
+    loser.store.write(b"", loser.folder(), "part-0")
+    commit(winner)
+    real = os.rmdir
+
+    def after_another_part(*arguments, **options):
+        loser.store.write(b"", loser.folder(), "part-1")
+        real(*arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "rmdir", after_another_part)
+        winner.clean_up()
+    assert winner.store.names(loser.folder()) == ["part-1"]
+    loser.abandon()
+    assert winner.store.names(FOLDER) == ["commit-1.json"]
 
 
 def test_a_claim_that_a_crash_has_left_blocks_nothing(tmp_path):
