@@ -16,7 +16,7 @@ from coec_spark.facts.keys import list_columns
 from coec_spark.features.evidence import ModelNumber, evidence_columns
 from coec_spark.features.fallback import evidence_of_unseen
 from coec_spark.features.score import publishable
-from coec_spark.frames import aggregate
+from coec_spark.frames import aggregate, null_safe_join
 
 SEEN, ROW_COUNT = "_seen", "_row_count"
 _ASKED = "_asked"
@@ -91,9 +91,8 @@ def with_features(
         if done and not done % _JOINS_IN_A_PLAN:
             joined = materialize(joined)
         is_small = each.size * len(names) <= _MAX_BROADCAST_VALUES
-        same = F.expr(" and ".join(f"{column} <=> {_ASKED}{column}" for column in each.columns))
-        joined = joined.join(each.table.hint("broadcast") if is_small else each.table, same, "left")
-        joined = joined.drop(*(_ASKED + column for column in each.columns))
+        table = each.table.hint("broadcast") if is_small else each.table
+        joined = null_safe_join(joined, table, each.columns, "left")
     return joined, {key: each.matched for key, each in found.items()}
 
 
@@ -101,9 +100,9 @@ def with_features(
 class _Found:
     """One key's features for the distinct values of some rows."""
 
-    columns: list[str]  # of the rows; in the table their names start with _ASKED
+    columns: list[str]  # those that the rows and the table share
     table: DataFrame
-    size: int  # at least that of the table
+    size: int  # the table's rows, or more where a list has several elements
     matched: int  # the rows whose key was seen
 
     @classmethod
@@ -131,6 +130,7 @@ class _Found:
         else:
             table = found.selectExpr(*as_asked, *(f"{n} as {key}_{n}" for n in names))
         matched = seen.selectExpr(f"sum({ROW_COUNT})").collect()[0][0] or 0
+        table = table.withColumnsRenamed(dict(zip(as_asked, columns, strict=True)))
         return cls(columns, table, found.count(), matched)
 
 

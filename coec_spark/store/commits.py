@@ -103,7 +103,7 @@ class Commits:
             self._discard(path)
 
     def _discard(self, path: str) -> None:
-        """A run that has lost may still be writing there. It, or the next run, removes the rest."""
+        """Removes a path, unless a rival run is still writing in it. A later clean-up then does."""
         try:
             self.store.remove(path)
         except OSError as error:
