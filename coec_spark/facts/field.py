@@ -24,6 +24,10 @@ class Field:
         return self.type.startswith(("decimal", "double", "float")) or self.type.endswith("int")
 
     @property
+    def is_whole(self) -> bool:
+        return self.type == "boolean" or self.type.endswith("int")
+
+    @property
     def is_time(self) -> bool:
         return self.type.startswith(("timestamp", "date"))
 
