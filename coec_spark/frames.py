@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from coec_spark import sql
 from coec_spark.errors import ConfigError
 
-MAX_BROADCAST_HASHES = 5_000_000
+_MAX_BROADCAST_VALUES = 10_000_000
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -78,8 +78,10 @@ def null_safe_join(left: DataFrame, right: DataFrame, on: Sequence[str], how: st
     return left.join(right.withColumnsRenamed(renamed), F.expr(same), how).drop(*renamed.values())
 
 
-def broadcast_if_small(hashes: DataFrame, count: int) -> DataFrame:
-    return hashes.hint("broadcast") if count <= MAX_BROADCAST_HASHES else hashes
+def broadcast_if_small(frame: DataFrame, rows: int) -> DataFrame:
+    """A row's place in the hash table counts as one more value."""
+    is_small = rows * (len(frame.columns) + 1) <= _MAX_BROADCAST_VALUES
+    return frame.hint("broadcast") if is_small else frame
 
 
 def in_parallel(*jobs: Callable[[], Any]) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Each event goes to the latest matching impression at or before it."""
+"""Turns events into facts, by each action's rule: its source, window and earlier action."""
 
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
@@ -11,12 +11,19 @@ from coec_spark import sql
 from coec_spark.config import Config
 from coec_spark.days import in_seconds
 from coec_spark.engine.materialize import materialize
+from coec_spark.facts.pairing import (
+    ELIGIBLE_FROM,
+    EVENT_DAY,
+    EVENT_KNOWN,
+    EVENT_TIME,
+    RANK,
+    pair,
+    running_total,
+)
+from coec_spark.facts.repeats import join_by_hash
 from coec_spark.frames import broadcast_if_small, union
 
 TYPE = "_type"
-EVENT_TIME, EVENT_DAY, EVENT_KNOWN = "_event_time", "_event_day", "_event_known"
-_FROM, _RANK, _HASH = "_eligible_from", "_rank", "_hash"
-_END_OF_TIME = 2**62
 
 
 @dataclass(frozen=True)
@@ -54,20 +61,21 @@ def attribute(
         for source in {rule.source for rule in rules if not rule.after}
     }
     credited = {
-        name: impressions.where(f"{c.actual(name)} > 0").selectExpr(*inherited, f"{c.TIME} {_FROM}")
+        name: impressions.where(f"{c.actual(name)} > 0").selectExpr(
+            *inherited, f"{c.TIME} {ELIGIBLE_FROM}"
+        )
         for name, action in config.actions.items()
         if not action.source
     }
     facts, matches = [], []
     for rule, actions in rules.items():
-        eligible = credited[rule.after] if rule.after else candidates[rule.source]
+        eligible = materialize(credited[rule.after]) if rule.after else candidates[rule.source]
         matched = materialize(_match(eligible, events[rule.source], rule, actions, config))
         found = matched.where(f"{c.REASON} is null")
         for name in actions:
-            first = found.where(
-                f"{c.actual(name)} > 0 and {c.actual(name)} = {_running_total(name)}"
-            )
-            since = f"coalesce({EVENT_TIME}, {c.TIME}) as {_FROM}"
+            value = c.actual(name)
+            first = found.where(f"{value} > 0 and {value} = {running_total(value)}")
+            since = f"coalesce({EVENT_TIME}, {c.TIME}) as {ELIGIBLE_FROM}"
             credited[name] = first.selectExpr(*inherited, since)
         facts.append(_as_facts(found, inherited, actions, config))
         labels = (f"'events.{rule.source}' source", f"'{actions[0]}' action", f"{c.REASON} reason")
@@ -92,28 +100,17 @@ def _matchable(
     impressions: DataFrame, events: DataFrame, count: int, source: str, config: Config
 ) -> DataFrame:
     """The impressions that some event might match, so that the others are never sorted."""
-    hashed = f"{sql.hash_as_text(c.match_columns(source, config))} as {_HASH}"
+    hashed = sql.hash_as_text(c.match_columns(source, config))
     wanted = broadcast_if_small(events.selectExpr(hashed), count)
-    kept = impressions.selectExpr("*", hashed).join(wanted, _HASH, "left_semi").drop(_HASH)
-    return materialize(kept.withColumn(_FROM, F.col(c.TIME)))
-
-
-def _running_total(action: str) -> str:
-    """The column with the action's total on an impression, up to and including this event."""
-    return f"_running_total_{action}"
+    kept = join_by_hash(impressions, hashed, wanted, "left_semi")
+    return materialize(kept.withColumn(ELIGIBLE_FROM, F.col(c.TIME)))
 
 
 def _match(
     impressions: DataFrame, events: DataFrame, rule: Rule, actions: list[str], config: Config
 ) -> DataFrame:
-    """Every event with its impression or its reason. One sort replaces a quadratic join."""
-    keys = c.match_columns(rule.source, config)
-    content = sql.hash_as_text(column for column in impressions.columns if column != c.PARTITION)
-    order = f"{c.TIME}, {c.POSITION} desc, {content}"
-    ranked = impressions.where(sql.all_present(keys)).selectExpr(
-        "*", f"row_number() {sql.running_window(keys, order)} {_RANK}"
-    )
-    values = [c.actual(name) for name in actions]
+    """Every event with its impression or its reason."""
+    keys, values = c.match_columns(rule.source, config), list(map(c.actual, actions))
     own_events = events.where(is_event(rule.event)).selectExpr(
         *keys,
         *values,
@@ -121,25 +118,17 @@ def _match(
         f"{c.TIME} as {EVENT_TIME}",
         f"{c.DAY} as {EVENT_DAY}",
         f"{c.KNOWN} as {EVENT_KNOWN}",
-        f"coalesce({c.TIME}, {_END_OF_TIME}) as {_FROM}",
     )
-    timeline = union([ranked.select(*keys, _FROM, _RANK), own_events])
-    best = f"max({_RANK}) {sql.running_window(keys, f'{_FROM} nulls first, {_RANK} nulls last')}"
-    chosen = timeline.withColumn("_best", F.expr(best)).where(f"{_RANK} is null")
-    chosen = chosen.drop(_RANK, _FROM).withColumnRenamed("_best", _RANK)
-    paired = chosen.join(ranked.drop(_FROM), [*keys, _RANK], "left")
     window = in_seconds(rule.window) * 10**6
     missing = f"no impression with {rule.after}" if rule.after else "no impression"
     reason = sql.case(
         [
             (f"not ({sql.all_present(keys)})", "'a match column is null'"),
-            (f"{_RANK} is null", f"'{missing} at or before it'"),
+            (f"{RANK} is null", f"'{missing} at or before it'"),
             (f"{EVENT_TIME} - {c.TIME} > {window}", "'outside the window'"),
         ]
     )
-    as_known = sql.running_window([*keys, _RANK], f"{EVENT_KNOWN}, {EVENT_TIME}")
-    running = (f"sum({c.actual(name)}) {as_known} as {_running_total(name)}" for name in actions)
-    return paired.selectExpr("*", f"{reason} as {c.REASON}", *running)
+    return pair(impressions, own_events, keys, values).selectExpr("*", f"{reason} as {c.REASON}")
 
 
 def _as_facts(
@@ -153,6 +142,6 @@ def _as_facts(
     for name, action in config.actions.items():
         value = c.actual(name) if name in actions else "0e0"
         if name in actions and action.kind == "binary":  # once for each impression of the row
-            value = f"greatest(least({value}, {c.SHOWN} - ({_running_total(name)} - {value})), 0e0)"
+            value = f"greatest(least({value}, {c.SHOWN} - ({running_total(value)} - {value})), 0e0)"
         columns[c.actual(name)] = value
     return found.selectExpr(*(f"{value} as {name}" for name, value in columns.items()))

@@ -11,9 +11,10 @@ from coec_spark.config import Config
 from coec_spark.days import describe_days
 from coec_spark.errors import ConfigError, DataError
 from coec_spark.facts import reasons
-from coec_spark.facts.attribution import EVENT_DAY, EVENT_KNOWN, EVENT_TIME, TYPE
+from coec_spark.facts.attribution import TYPE
 from coec_spark.facts.clean import Cleaned
 from coec_spark.facts.ledger import ByDay
+from coec_spark.facts.pairing import EVENT_DAY, EVENT_KNOWN, EVENT_TIME
 from coec_spark.facts.tally import Tally
 from coec_spark.frames import aggregate
 

@@ -16,12 +16,11 @@ from coec_spark.facts.keys import list_columns
 from coec_spark.features.evidence import ModelNumber, evidence_columns
 from coec_spark.features.fallback import evidence_of_unseen
 from coec_spark.features.score import publishable
-from coec_spark.frames import aggregate, null_safe_join
+from coec_spark.frames import aggregate, broadcast_if_small, null_safe_join
 
 SEEN, ROW_COUNT = "_seen", "_row_count"
 _ASKED = "_asked"
 _JOINS_IN_A_PLAN = 12  # a plan's depth is limited
-_MAX_BROADCAST_VALUES = 8_000_000
 
 
 def first_found(
@@ -90,8 +89,7 @@ def with_features(
     for done, each in enumerate(sorted(found.values(), key=lambda each: -each.size)):
         if done and not done % _JOINS_IN_A_PLAN:
             joined = materialize(joined)
-        is_small = each.size * len(names) <= _MAX_BROADCAST_VALUES
-        table = each.table.hint("broadcast") if is_small else each.table
+        table = broadcast_if_small(each.table, each.size)
         joined = null_safe_join(joined, table, each.columns, "left")
     return joined, {key: each.matched for key, each in found.items()}
 

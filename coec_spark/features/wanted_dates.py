@@ -7,11 +7,10 @@ from pyspark.sql import DataFrame
 
 from coec_spark import columns as c
 from coec_spark.engine.materialize import materialize
-from coec_spark.frames import aggregate, null_safe_join
+from coec_spark.frames import aggregate, broadcast_if_small, null_safe_join
 
 _BLOCK, _MASK = "_block", "_mask"
 _BLOCK_DAYS = 62  # a bit for each, and one that says that a later block is wanted, fit a bigint
-_MAX_BROADCAST = 2_000_000  # masks
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class WantedDates:
         blocks = wanted.selectExpr("*", f"explode(sequence(0, {last_block})) as {_BLOCK}")
         bits = f"shiftleft(cast(1 as bigint), if({_BLOCK} = {own_block}, {bit}, {_BLOCK_DAYS}))"
         masks = materialize(aggregate(blocks, [*by, _BLOCK], [f"bit_or({bits}) as {_MASK}"]))
-        return cls(masks.hint("broadcast") if masks.count() <= _MAX_BROADCAST else masks, by, first)
+        return cls(broadcast_if_small(masks, masks.count()), by, first)
 
     def with_next(self, rows: DataFrame, date: str) -> DataFrame:
         """Adds AS_OF: the next wanted date from `date` on, or the first day of the next block.

@@ -8,7 +8,7 @@ from coec_spark import columns as c
 from coec_spark import sql
 from coec_spark.errors import ConfigError
 from coec_spark.facts.field import Field
-from coec_spark.frames import union
+from coec_spark.frames import aggregate, union
 from coec_spark.pipeline.check import CheckedLog
 from coec_spark.pipeline.meaning import changed_settings
 from coec_spark.pipeline.state import State
@@ -82,9 +82,16 @@ def _has_known_items(state: State, log: CheckedLog, features: Iterable[DataFrame
     if not counted or not log.totals:
         # With no days to compare either, nothing ties the log to tables of other columns.
         return log.config.timed or not published
-    known, shown = union(counted).distinct(), _values(log.facts_of(log.totals), item).distinct()
-    shared = shown.join(known, "value", "left_semi").count()
-    return shared >= _MIN_KNOWN_ITEMS * min(shown.count(), known.count())
+    sides = union(
+        [
+            union(counted).selectExpr("value", "1 as known", "0 as shown"),
+            _values(log.facts_of(log.totals), item).selectExpr("value", "0 as known", "1 as shown"),
+        ]
+    )
+    items = aggregate(sides, ["value"], ["max(known) as known", "max(shown) as shown"])
+    counts = items.selectExpr("sum(known * shown)", "least(sum(known), sum(shown))").collect()[0]
+    shared, fewer = (count or 0 for count in counts)
+    return shared >= _MIN_KNOWN_ITEMS * fewer
 
 
 def _values(rows: DataFrame, column: str) -> DataFrame:

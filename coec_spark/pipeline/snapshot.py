@@ -17,12 +17,10 @@ from coec_spark.features.evidence import evidence, single_model
 from coec_spark.features.priors import keys_without_priors, learn_priors, prior_sample
 from coec_spark.features.score import defaults, fallback_table, feature_table
 from coec_spark.features.value import in_force
-from coec_spark.frames import in_parallel, parallel_map
+from coec_spark.frames import broadcast_if_small, in_parallel, parallel_map
 from coec_spark.pipeline.combine import combine, newest_until
 from coec_spark.pipeline.state import Checkpoint
 from coec_spark.pipeline.storage import SessionStorage
-
-_MAX_BROADCAST_PARENT = 300_000  # rows of sums
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,9 +76,7 @@ class KeySums:
     def evidence(self, key: str, model: Model, sums: DataFrame | None = None) -> DataFrame:
         of_parent = None
         for parent in self.config.ancestors(key)[:1]:
-            of_parent = self.evidence(parent, model)
-            if self.sizes[parent] <= _MAX_BROADCAST_PARENT:
-                of_parent = of_parent.hint("broadcast")
+            of_parent = broadcast_if_small(self.evidence(parent, model), self.sizes[parent])
         own = self.sums[key] if sums is None else sums
         return evidence(own, of_parent, self.config, key, single_model(model))
 

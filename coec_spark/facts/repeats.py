@@ -1,0 +1,49 @@
+"""Finds the few rows that share their values with another, so that only those need a sort."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from pyspark.sql import DataFrame
+
+from coec_spark.engine.materialize import materialize
+from coec_spark.frames import broadcast_if_small, union
+
+_HASH, _FRAME = "_hash", "_frame"
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """Only hashes are shuffled, so a rare row that stands alone is taken for a repeat."""
+
+    hashed: str  # SQL for a row's hash; null for one that cannot repeat
+    hashes: DataFrame
+    count: int
+
+    @classmethod
+    def of(cls, hashed: str, *frames: DataFrame) -> Self:
+        """The hashes that repeat within any one of the frames."""
+        hashes = union(
+            frame.selectExpr(f"{hashed} as {_HASH}", f"{index} as {_FRAME}")
+            for index, frame in enumerate(frames)
+        )
+        # They hardly repeat, so counting before the shuffle would only cost.
+        shuffled = hashes.where(f"{_HASH} is not null").repartition(_HASH)
+        counted = shuffled.groupBy(_HASH, _FRAME).count()
+        repeated = materialize(counted.where("count > 1").select(_HASH))
+        count = repeated.count()
+        return cls(hashed, broadcast_if_small(repeated, count), count)
+
+    def among(self, rows: DataFrame) -> DataFrame:
+        return join_by_hash(rows, self.hashed, self.hashes, "left_semi")
+
+    def all_but(self, rows: DataFrame) -> DataFrame:
+        return join_by_hash(rows, self.hashed, self.hashes, "left_anti") if self.count else rows
+
+
+def join_by_hash(rows: DataFrame, hashed: str, hashes: DataFrame, how: str) -> DataFrame:
+    """A semi or anti join of the rows with one column of hashes."""
+    return (
+        rows.selectExpr("*", f"{hashed} as {_HASH}")
+        .join(hashes.toDF(_HASH), _HASH, how)
+        .drop(_HASH)
+    )
