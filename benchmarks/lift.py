@@ -154,4 +154,4 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     with session(None, None, arguments.engine == "sail", {}, None) as spark:
         for part in arguments.parts:
-            print(globals()[part](spark).astype(float).round(5).to_string(), flush=True)
+            print(globals()[part](spark).astype(float).round(7).to_string(), flush=True)

@@ -4,6 +4,7 @@ Usage: python examples/redis_reader.py redis://127.0.0.1:6379 "men jeans" ITEM .
 """
 
 import json
+import math
 import sys
 
 import redis
@@ -44,7 +45,11 @@ def cautious_order(features, feature="query_item_click_{}_all"):
     )
     presumed = sorted(score, reverse=True)  # the k-th is presumed worth the k-th best score
     clipped = [min(max(*each[:2]), each[2]) for each in zip(presumed, low, high, strict=True)]
-    return sorted(range(len(features)), key=lambda index: -clipped[index])
+    order = sorted(range(len(features)), key=lambda index: -clipped[index])
+    moves = [(i, 1 / math.log2(new + 2) - 1 / math.log2(i + 2)) for new, i in enumerate(order)]
+    gain = sum(attention * score[i] for i, attention in moves)
+    error = math.hypot(*(attention * (high[i] - low[i]) / 3.29 for i, attention in moves))
+    return order if gain > 2.33 * error else sorted(order)  # 99% sure to gain
 
 
 if __name__ == "__main__":

@@ -29,11 +29,13 @@ QUICK = {
     "spark.sql.codegen.wholeStage": "false",
     "spark.sql.codegen.factoryMode": "NO_CODEGEN",
 }
+COMPILED = dict.fromkeys(QUICK, "true") | {"spark.sql.codegen.factoryMode": "FALLBACK"}
 
 
 def pytest_itemcollected(item):
     if item.get_closest_marker("on_sail"):  # or no target would run it
         item.add_marker("end_to_end")
+        item.add_marker("slow")
 
 
 def pytest_runtest_setup(item):
@@ -43,16 +45,21 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session")
 def spark():
-    with session(None if SAIL else "local[1]", None, SAIL, {} if SAIL else SMALL, None) as started:
+    master, conf = (None, {}) if SAIL else ("local[1]", SMALL | QUICK)
+    with session(master, None, SAIL, conf, None) as started:
         yield started
 
 
 @pytest.fixture(autouse=True)
-def _without_code_generation(request):
-    if SAIL or "spark" not in request.fixturenames or request.node.get_closest_marker("compiled"):
+def _code_generation(request):
+    if (
+        SAIL
+        or "spark" not in request.fixturenames
+        or not request.node.get_closest_marker("compiled")
+    ):
         yield
         return
-    with overridden(request.getfixturevalue("spark"), QUICK):
+    with overridden(request.getfixturevalue("spark"), COMPILED):
         yield
 
 

@@ -8,6 +8,8 @@ import pandas as pd
 from coec_spark.curve.counts import Floats, Ints
 from coec_spark.errors import ConfigError, suggest
 
+_INTERVAL_WIDTH, _SURE = 3.29, 2.33  # in standard deviations: 90% around the mean, and 99% below
+
 
 def by_value(page: Ints, value: Floats) -> Ints:
     """For each slot, the row that takes it. `page` rises; ties keep the ranker's order."""
@@ -18,9 +20,16 @@ def cautiously(page: Ints, score: Floats, low: Floats, high: Floats) -> Ints:
     """As `by_value`, but a row moves only as far as its interval contradicts its place.
 
     The k-th row is presumed to be worth the page's k-th best score, within its own interval.
+    Some 90% intervals miss by chance, so a page changes only if it is 99% sure to gain.
     """
     presumed = score[by_value(page, score)]
-    return by_value(page, np.clip(presumed, low, high))
+    order = by_value(page, np.clip(presumed, low, high))
+    attention = 1 / np.log2(place_on_page(page) + 2)
+    gained = attention - attention[order]  # by the row that takes each slot
+    first = np.searchsorted(page, page)
+    gain = np.bincount(first, gained * score[order])
+    variance = np.bincount(first, (gained * (high - low)[order] / _INTERVAL_WIDTH) ** 2)
+    return np.where((gain > _SURE * np.sqrt(variance))[first], order, np.arange(len(page)))
 
 
 def reorder_cautiously(

@@ -9,7 +9,12 @@ def one_page(rows):
     """The rule as docs/using.md gives it to a server. Rows are (score, low, high)."""
     presumed = sorted((score for score, _, _ in rows), reverse=True)
     worth = [min(max(p, low), high) for p, (_, low, high) in zip(presumed, rows, strict=True)]
-    return sorted(range(len(rows)), key=lambda index: -worth[index])
+    order = sorted(range(len(rows)), key=lambda index: -worth[index])
+    old = np.arange(1, len(rows) + 1)
+    delta = 1 / np.log2(np.argsort(order) + 2) - 1 / np.log2(old + 1)
+    score, low, high = np.transpose(rows)
+    is_sure = delta @ score > 2.33 * np.linalg.norm(delta * (high - low) / 3.29)
+    return order if is_sure else sorted(order)
 
 
 def random_pages(seed, width):
@@ -28,6 +33,15 @@ def test_many_pages_at_once_are_ordered_as_each_alone(width):
     for _, page in rows.sort_values("position").groupby(["query", "visit"]):
         order = one_page(page[["score", "low", "high"]].to_numpy())
         assert page.place.iloc[order].tolist() == list(range(1, len(page) + 1))
+
+
+@pytest.mark.parametrize(("width", "places"), [(0.6, [2, 1]), (0.8, [1, 2])])
+def test_a_swap_that_is_likely_but_not_sure_to_gain_is_not_made(width, places):
+    """Each interval excludes the other's score, but the wider ones overlap."""
+    score = np.array([1, 1.7])
+    page = {"page": 0, "position": [1, 2], "low": score - width / 2, "high": score + width / 2}
+    rows = pd.DataFrame(page).assign(score=score)
+    assert coec.reorder_cautiously(rows, "page").tolist() == places
 
 
 def test_with_no_evidence_nothing_moves():

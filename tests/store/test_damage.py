@@ -66,6 +66,7 @@ def items(folder):
     return snapshots(folder / "out", "item", "item")[on(10)]
 
 
+@pytest.mark.on_sail
 @pytest.mark.parametrize("harm", HARMS)
 @pytest.mark.parametrize("part", PARTS)
 def test_it_is_named_and_nothing_changes(cli, shop, part, harm):
