@@ -127,7 +127,7 @@ def octaves(config: Config) -> dict[str, str]:
     """SQL on FACTS for the rough size of each order, from which outliers are told."""
     return {
         f"_octave_{name}": f"cast(if({actual(name)} > 0, floor(log2({actual(name)})), 0) as int)"
-        for name in config.ordered
+        for name in config.order_amounts
     }
 
 

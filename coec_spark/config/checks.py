@@ -10,11 +10,11 @@ from coec_spark.config.sections import ACTIVITY, ALL
 from coec_spark.days import in_seconds
 from coec_spark.errors import suggest
 
-Table = dict[str, Any]
+Settings = dict[str, Any]
 _CURVE_COLUMNS = ("position", "action", "impressions", "actual", "rate", "as_of")
 
 
-def disagreements(settings: Table) -> Iterator[str]:
+def disagreements(settings: Settings) -> Iterator[str]:
     keys, actions, events, lookups = (
         {name: _table(section) for name, section in _table(settings.get(group)).items()}
         for group in ("keys", "actions", "events", "lookups")
@@ -48,21 +48,24 @@ def disagreements(settings: Table) -> Iterator[str]:
     for day in sorted(skipped & accepted):
         yield f"quality: {day} is in both skip_days and accept_days"
     half_lives = _list(_table(settings.get("features")).get("half_lives"))
-    if not impressions.get("timestamp") and any(value != ALL for value in half_lives):
+    yield from _decay(half_lives, settings.get("period") == "1h", impressions.get("timestamp"))
+
+
+def _decay(half_lives: list[Any], is_hourly: bool, timestamp: Any) -> Iterator[str]:
+    if not timestamp and any(value != ALL for value in half_lives):
         yield 'features.half_lives: without impressions.timestamp there is only "all"'
-    if settings.get("period") == "1h" and not impressions.get("timestamp"):
+    if is_hourly and not timestamp:
         yield "period: it needs impressions.timestamp"
-    for half_life in half_lives if settings.get("period") != "1h" else []:
-        if re.fullmatch(r"\d{1,6}[smh]", str(half_life)) and in_seconds(half_life) < in_seconds(
-            "1d"
-        ):
+    for half_life in [] if is_hourly else half_lives:
+        may_be_short = re.fullmatch(r"\d{1,6}[smh]", str(half_life))
+        if may_be_short and in_seconds(half_life) < in_seconds("1d"):
             yield (
                 f"features.half_lives: {half_life} is shorter than the period, so all of yesterday "
                 'would count alike; set period = "1h", or use 1d or more'
             )
 
 
-def _table(section: Any) -> Table:
+def _table(section: Any) -> Settings:
     if isinstance(section, BaseModel):
         return section.model_dump(exclude_defaults=True)
     return section if isinstance(section, dict) else {}
@@ -72,7 +75,9 @@ def _list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value] if value else []
 
 
-def _references(group: str, named: dict[str, Table], field: str, targets: Table) -> Iterator[str]:
+def _references(
+    group: str, named: dict[str, Settings], field: str, targets: Settings
+) -> Iterator[str]:
     for name, section in named.items():
         target, path = section.get(field), [name]
         if isinstance(target, str) and target not in targets:
@@ -85,7 +90,7 @@ def _references(group: str, named: dict[str, Table], field: str, targets: Table)
             target = named[target].get(field)
 
 
-def _curve(curve: Table, keys: Table) -> Iterator[str]:
+def _curve(curve: Settings, keys: Settings) -> Iterator[str]:
     if isinstance(unit := curve.get("unit"), str) and unit not in keys:
         yield f"curve.unit: {unit!r} is not a key; {suggest(unit, keys)}"
     if (curve.get("method") == "fixed") != bool(curve.get("path")):
@@ -96,7 +101,7 @@ def _curve(curve: Table, keys: Table) -> Iterator[str]:
             yield f"curve.context: the curve has its own {column!r}; rename it under `columns`"
 
 
-def _action(where: str, action: Table, source: Table | None) -> Iterator[str]:
+def _action(where: str, action: Settings, source: Settings | None) -> Iterator[str]:
     if not action.get("source"):
         if not action.get("column"):
             yield f"{where}: set column, or source for an action logged apart from impressions"

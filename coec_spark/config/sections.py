@@ -127,6 +127,10 @@ class Source(Section):
     list: str | None = None  # it hides the built-in from this class's annotations
 
     @property
+    def file_format(self) -> str | None:
+        return self.format and self.format.lower()
+
+    @property
     def partition_column(self) -> str:
         return self.partition or "date"
 

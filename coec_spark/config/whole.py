@@ -133,7 +133,7 @@ class Config(sections.Section):
         return self.curve.method != "debiased" and self.curve.shrinkage == 0
 
     @property
-    def ordered(self) -> list[str]:
+    def order_amounts(self) -> list[str]:
         """The amounts that are modelled as orders. Pre-aggregated rows do not say how many."""
         if self.impressions.count or (self.is_curve_plain and not self.learns_priors):
             return []
@@ -179,13 +179,13 @@ class Config(sections.Section):
         return {day for each in self.quality.accept_days for day in self.clock.days(each)}
 
     @property
-    def scores(self) -> bool:
+    def has_scores(self) -> bool:
         return bool({"score", "low", "high"} & set(self.features.stats))
 
     @property
     def learns_priors(self) -> bool:
         smoothed = {"coec", "rate"} & set(self.features.stats)
-        return self.scores or bool(smoothed and None in map(self.smoothing, self.actions))
+        return self.has_scores or bool(smoothed and None in map(self.smoothing, self.actions))
 
     @property
     def words(self) -> set[str]:
@@ -212,7 +212,7 @@ class Config(sections.Section):
     def ancestors(self, key: str) -> list[str]:
         """The keys whose evidence a key's score borrows, the nearest first."""
         parent = self.keys[key].parent
-        return [parent, *self.ancestors(parent)] if parent and self.scores else []
+        return [parent, *self.ancestors(parent)] if parent and self.has_scores else []
 
     def columns_of_line(self, key: str) -> list[str]:
         """Those of a key and of its ancestors."""

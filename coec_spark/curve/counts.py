@@ -24,9 +24,8 @@ def codes(*columns: Ints) -> Ints:
     """Numbers the distinct combinations of non-negative columns from 0."""
     combined = np.zeros(len(columns[0]), np.int64)
     for column in columns:
-        combined = np.unique(combined * (column.max(initial=0) + 1) + column, return_inverse=True)[
-            1
-        ]
+        widened = combined * (column.max(initial=0) + 1) + column
+        _, combined = np.unique(widened, return_inverse=True)
     return combined
 
 
@@ -42,8 +41,8 @@ class Cells:
         return codes(self.position)
 
     @cached_property
-    def setting(self) -> Ints:
-        """One code for the whole context."""
+    def whole_context(self) -> Ints:
+        """One code for each combination of the context columns."""
         return codes(np.zeros_like(self.position), *self.context)
 
 

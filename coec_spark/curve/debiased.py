@@ -32,9 +32,9 @@ def prominence(cells: Cells, shown: Floats, rate: Floats) -> Floats:
     """How good each cell's position is within its context: a log ratio, 0 on average."""
     if not rate.any():
         return np.zeros(len(rate))
-    usual = share(sum_by(cells.setting, rate * shown), sum_by(cells.setting, shown))
+    usual = share(sum_by(cells.whole_context, rate * shown), sum_by(cells.whole_context, shown))
     ratio = share(
-        sum_by(cells.slot, rate * shown), sum_by(cells.slot, usual[cells.setting] * shown)
+        sum_by(cells.slot, rate * shown), sum_by(cells.slot, usual[cells.whole_context] * shown)
     )
     logs = np.log(np.maximum(ratio, 1e-3))[cells.slot]
     return np.asarray(logs - np.average(logs, weights=shown))

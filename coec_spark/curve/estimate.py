@@ -42,7 +42,7 @@ def needs_sample(config: Config) -> bool:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Observed:
     """Both tables hold RANDOMIZED, the cell's row in `cells`, and ripe impressions and actions."""
 
     cells: pd.DataFrame  # position and context, sorted
@@ -53,11 +53,11 @@ class Evidence:
         rows = self.totals[self.totals[c.RANDOMIZED]] if randomized_only else self.totals
         return sum_by(rows[c.CELL].to_numpy(), rows[column].to_numpy(), len(self.cells))
 
-    def ranked(self, action: str, column: str, unit: float) -> Sample:
+    def ranked(self, action: str, column: str, noise: float) -> Sample:
         kept = ~self.sample[c.RANDOMIZED].to_numpy(bool)
         names = (UNIT, c.DAY, _BAND, c.CELL, ripe_shown(action), column)
         units, day, band, cell, shown, actual = (self.sample[n].to_numpy()[kept] for n in names)
-        return Sample(units, day, band, cell, shown, actual / unit)
+        return Sample(units, day, band, cell, shown, actual / noise)
 
     def dispersion(self, action: str) -> float:
         names = (UNIT, c.CELL, ripe_shown(action), c.actual(action))
@@ -65,7 +65,7 @@ class Evidence:
         rate = share(self.by_cell(c.actual(action)), self.by_cell(ripe_shown(action)))
         return dispersion(units, rate)
 
-    def bounded(self, orders: dict[str, Orders]) -> "Evidence":
+    def bounded(self, orders: dict[str, Orders]) -> "Observed":
         """With the outliers among the amounts replaced."""
 
         def bound(table: pd.DataFrame) -> pd.DataFrame:
@@ -80,7 +80,7 @@ class Evidence:
 
 def estimate(
     config: Config,
-    logged: Evidence,
+    logged: Observed,
     ripe: dict[str, list[float]],
     context: dict[str, str],
     as_of: int,
@@ -89,28 +89,32 @@ def estimate(
     table = logged.cells
     levels = [pd.factorize(table[column], sort=True)[0] for column in c.contexts(config)]
     cells = Cells(table[c.POSITION].to_numpy(np.int64), levels)
-    orders = {name: Orders.of(*_amount_and_orders(logged.totals, name)) for name in config.ordered}
-    evidence = logged.bounded({} if config.is_curve_plain else orders)
-    shown = {name: evidence.by_cell(ripe_shown(name)) for name in config.actions}
-    actual = {name: evidence.by_cell(c.actual(name)) for name in config.actions}
+    orders = {
+        name: Orders.of(*_amount_and_orders(logged.totals, name)) for name in config.order_amounts
+    }
+    observed = logged.bounded({} if config.is_curve_plain else orders)
+    shown = {name: observed.by_cell(ripe_shown(name)) for name in config.actions}
+    actual = {name: observed.by_cell(c.actual(name)) for name in config.actions}
     noise = {  # how much of each action is as noisy as one click
-        name: 1.0 if action.kind == "binary" else evidence.dispersion(name)
+        name: 1.0 if action.kind == "binary" else observed.dispersion(name)
         for name, action in config.actions.items()
     }
-    # What each curve is fitted to, and in what unit. For an amount, that is how often.
+    # What each curve is fitted to, with its noise. For an amount, that is how often.
     counted = {name: (c.actual(name), noise[name]) for name in config.actions}
     counted |= {name: (c.orders(name), 1.0) for name in orders if not config.is_curve_plain}
-    fits, trend = _fit_shapes(config, cells, evidence, counted)
+    fits, trend = _fit_shapes(config, cells, observed, counted)
 
     def rate(name: str) -> Floats:
         if not (shape := fits[name].rate).any():
             return shape
         if counted[name][0] == c.orders(name):  # orders may be larger in some contexts
             level = actual[name].sum() / (shape @ shown[name]) / noise[name]
-            shape = refine(shape * level, cells.setting, shown[name], actual[name] / noise[name])
+            shape = refine(
+                shape * level, cells.whole_context, shown[name], actual[name] / noise[name]
+            )
         return np.asarray(shape * (actual[name].sum() / (shape @ shown[name])))
 
-    rates, impressions = {name: rate(name) for name in config.actions}, evidence.by_cell(c.SHOWN)
+    rates, impressions = {name: rate(name) for name in config.actions}, observed.by_cell(c.SHOWN)
     curves = [
         table.assign(
             action=name,
@@ -157,15 +161,15 @@ def index_sample(sample: pd.DataFrame) -> pd.DataFrame:
 
 
 def _fit_shapes(
-    config: Config, cells: Cells, evidence: Evidence, counted: dict[str, tuple[str, float]]
+    config: Config, cells: Cells, observed: Observed, counted: dict[str, tuple[str, float]]
 ) -> tuple[dict[str, Fitted], Floats]:
     """Each action's curve up to a factor, and each cell's prominence.
 
     The commonest action leads. What it shows about the ranker holds for the others, which start
     from its correction.
     """
-    counts = {name: evidence.by_cell(column) / unit for name, (column, unit) in counted.items()}
-    shown = {name: evidence.by_cell(ripe_shown(name)) for name in counts}
+    counts = {name: observed.by_cell(column) / noise for name, (column, noise) in counted.items()}
+    shown = {name: observed.by_cell(ripe_shown(name)) for name in counts}
     shrinkage = None if config.curve.shrinkage == "auto" else config.curve.shrinkage
     fits = {name: fit_empirical(cells, shown[name], counts[name], shrinkage) for name in counts}
     leader, *others = sorted(counts, key=lambda name: -round(counts[name].sum(), 6))
@@ -174,11 +178,11 @@ def _fit_shapes(
         return fits, trend
 
     def debiaser(name: str, correction: Floats) -> Debiaser:
-        column, unit = counted[name]
-        shuffled = evidence.by_cell(ripe_shown(name), True), evidence.by_cell(column, True) / unit
-        randomized = Comparisons.within(cells.setting, *shuffled)
+        column, noise = counted[name]
+        shuffled = observed.by_cell(ripe_shown(name), True), observed.by_cell(column, True) / noise
+        randomized = Comparisons.within(cells.whole_context, *shuffled)
         start = fits[name].rate * correction
-        return Debiaser(cells, start, trend, evidence.ranked(name, column, unit), randomized)
+        return Debiaser(cells, start, trend, observed.ranked(name, column, noise), randomized)
 
     belief, plain = np.exp(-RANKER_SHARE * trend), fits[leader].rate
     led = debiaser(leader, belief).lead()

@@ -1,6 +1,8 @@
 """The 90% interval of a gamma distribution, in SQL that Spark and DuckDB both run."""
 
-_Z = "1.6448536269514722e0"
+from coec_spark import sql
+
+Z = 1.6448536269514722  # standard deviations on each side of a 90% interval
 
 
 def low(mean: str, shape: str) -> str:
@@ -18,4 +20,4 @@ def widened(shape: str, variance: str) -> str:
 
 def _cube_root(sign: str, shape: str) -> str:
     """By Wilson and Hilferty, the cube root of a gamma variable is nearly normal."""
-    return f"1e0 - 1e0 / (9 * ({shape})) {sign} {_Z} / (3 * sqrt({shape}))"
+    return f"1e0 - 1e0 / (9 * ({shape})) {sign} {sql.real(Z)} / (3 * sqrt({shape}))"

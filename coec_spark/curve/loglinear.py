@@ -41,7 +41,7 @@ def interactions(cells: Cells, trend: Floats, spread: float) -> list[Term]:
     """The ways in which a context bends the curve, the coarsest first."""
     terms = [Term(column, spread, trend) for column in cells.context]
     if len(cells.context) > 1:
-        terms += [Term(cells.setting, spread), Term(cells.setting, spread / 2, trend)]
+        terms += [Term(cells.whole_context, spread), Term(cells.whole_context, spread / 2, trend)]
     return terms + [Term(codes(cells.slot, column), spread / 2) for column in cells.context]
 
 

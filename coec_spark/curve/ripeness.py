@@ -12,7 +12,7 @@ def ripeness_by_action(entries: pd.DataFrame, as_of: int, config: Config) -> dic
     age = (as_of - 1 - entries[c.DAY]).to_numpy()
     delay = (entries[c.days(config)[-1]] - entries[c.DAY]).to_numpy()
     counted = {name: c.actual(name) for name in config.actions}
-    counted |= {name: c.orders(name) for name in config.ordered}
+    counted |= {name: c.orders(name) for name in config.order_amounts}
     return {
         name: fit_ripeness(age, delay, entries[counted[name]].to_numpy(), config.delay(name))
         for name in config.actions

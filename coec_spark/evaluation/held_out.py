@@ -115,7 +115,7 @@ class HeldOut:
 
     def _actual(self, action: str) -> Floats:
         return self._column(
-            c.bounded(action) if action in self.config.ordered else c.actual(action)
+            c.bounded(action) if action in self.config.order_amounts else c.actual(action)
         )
 
     def _column(self, name: str) -> Floats:

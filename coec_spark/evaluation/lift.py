@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from coec_spark.curve.counts import Floats, Ints, share, sum_by
+from coec_spark.curve.interval import Z
 from coec_spark.curve.verdict import CurveError
-from coec_spark.evaluation.losses import Z
 from coec_spark.evaluation.reorder import place_on_page
 
 TOP = 5  # slots

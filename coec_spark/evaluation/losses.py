@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import xlogy
 
 from coec_spark.curve.counts import Floats
+from coec_spark.curve.interval import Z
 
-Z = 1.6448536269514722  # of a 90% interval
 _STEPS = 8
 _PRIOR = 1.0  # the precision of each slope before any data
 

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from coec_spark.curve.counts import Floats, Ints
+from coec_spark.curve.interval import Z
 from coec_spark.errors import ConfigError, suggest
 
-_INTERVAL_WIDTH, _SURE = 3.29, 2.33  # in standard deviations: 90% around the mean, and 99% below
+_SURE = 2.33  # standard deviations, for 99%
 
 
 def by_value(page: Ints, value: Floats) -> Ints:
@@ -28,7 +29,7 @@ def cautiously(page: Ints, score: Floats, low: Floats, high: Floats) -> Ints:
     gained = attention - attention[order]  # by the row that takes each slot
     first = np.searchsorted(page, page)
     gain = np.bincount(first, gained * score[order])
-    variance = np.bincount(first, (gained * (high - low)[order] / _INTERVAL_WIDTH) ** 2)
+    variance = np.bincount(first, (gained * (high - low)[order] / (2 * Z)) ** 2)
     return np.where((gain > _SURE * np.sqrt(variance))[first], order, np.arange(len(page)))
 
 

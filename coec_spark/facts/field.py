@@ -24,6 +24,10 @@ class Field:
         return self.type.startswith(("decimal", "double", "float")) or self.type.endswith("int")
 
     @property
+    def may_be_number(self) -> bool:
+        return self.is_text or self.is_number or self.type == "boolean"
+
+    @property
     def is_whole(self) -> bool:
         return self.type == "boolean" or self.type.endswith("int")
 

@@ -71,11 +71,8 @@ class Rows:
         elif kind:
             elements = self.prepared[elements]
             capped = f"if(size({elements}) > {MAX_LIST}, slice({elements}, 1, 1), {elements})"
-            exploded = self.frame.selectExpr(
-                "*", f"size({elements}) {_LENGTH}", f"posexplode_outer({capped}) as (_at, _element)"
-            )
-            named = {"element": F.col("_element"), "position": F.expr("_at + 1")}
-            self.frame = exploded.withColumns(named).drop("_at", "_element")
+            sized = self.frame.selectExpr("*", f"size({elements}) {_LENGTH}")
+            self.frame = with_elements(sized, f"posexplode_outer({capped})")
 
     def derive(self, required: bool = True) -> None:
         for step in _in_steps(self.source.columns):
@@ -161,7 +158,7 @@ class Rows:
         """NaN where it cannot be read."""
         if not (field := self.field(setting, label)):
             return
-        if not (field.is_text or field.is_number or field.type == "boolean"):
+        if not field.may_be_number:
             self.faults.append(
                 f"{self._setting_path(setting)}: {label!r} is {field.type}, not a number"
             )
@@ -273,6 +270,13 @@ class Rows:
         sections = ("actions.", "keys.", "curve.", "events.", "lookups.", "evaluate.")
         is_full_path = setting.startswith(sections)
         return setting if is_full_path else f"{self.where}.{setting}"
+
+
+def with_elements(frame: DataFrame, posexplode: str) -> DataFrame:
+    """A row for each `element` that the call gives, with its `position` from 1."""
+    named = {"element": F.col("_element"), "position": F.expr("_at + 1")}
+    exploded = frame.selectExpr("*", f"{posexplode} as (_at, _element)")
+    return exploded.withColumns(named).drop("_at", "_element")
 
 
 def _in_steps(columns: Mapping[str, str]) -> list[dict[str, str]]:

@@ -30,7 +30,7 @@ def single_model(model: Model) -> ModelNumber:
 
 def how_often(config: Config, action: str, from_model: ModelNumber) -> tuple[str, str]:
     """The column that says how often an action was taken, and SQL for its worth in `expected`."""
-    if action in config.ordered:
+    if action in config.order_amounts:
         return c.orders(action), from_model(lambda model: model.occurrence(action))
     return c.actual(action), "1e0"
 
@@ -132,7 +132,7 @@ def _sibling_hints(config: Config, key: str, from_model: ModelNumber) -> dict[st
         shown = f"{others(WEIGHT, h)} + {_SIBLING_SMOOTHING}"
         hints[siblings(c.PLACED, h)] = f"{others(c.PLACED, h)} / ({shown})"
         hints |= {siblings(c.actual(action), h): log_ratio(action, h) for action in config.actions}
-    for action, h in product(config.ordered, config.half_lives):
+    for action, h in product(config.order_amounts, config.half_lives):
         sums = (others(c.orders(action), h), others(c.bounded(action), h))
         mean_order = how_often(config, action, from_model)[1]
         hints |= size_hints(action, h, *sums, mean_order, inherited(c.bounded(action), h))

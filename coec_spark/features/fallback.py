@@ -36,7 +36,7 @@ def evidence_of_unseen(
             parent = Posterior(config, config.ancestors(child)[0], action, half_life, from_model)
             steps |= parent.steps[0]
             columns[siblings(c.actual(action), half_life)] = parent.log_ratio_over_default
-            if action in config.ordered:
+            if action in config.order_amounts:
                 orders, bounded = (
                     decayed(name(action), half_life) for name in (c.orders, c.bounded)
                 )

@@ -38,7 +38,7 @@ class Posterior:
         """The last one has the `name`s of "mean" and "shape"."""
         first, (mean, shape) = self._precision(), self._how_often()
         widening = self.from_model(lambda model: model.confounding)
-        if self.action in self.config.ordered:
+        if self.action in self.config.order_amounts:
             first |= self._size_prior()
             size, variance = self._how_much()
             mean, widening = f"{mean} * {size}", f"{widening} + (exp({variance}) - 1)"

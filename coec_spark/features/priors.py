@@ -89,7 +89,7 @@ def _inputs(config: Config, key: str, action: str, half_life: str, model: Model)
         "scale": effective_scale(half_life),
         **dict(zip(_HINTS, hints, strict=True)),
     }
-    if action not in config.ordered:
+    if action not in config.order_amounts:
         return inputs
     bounded, orders = decayed(c.bounded(action), half_life), decayed(column, half_life)
     known, siblings = size_hints_of(config, key, action, half_life)

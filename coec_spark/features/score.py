@@ -28,7 +28,7 @@ def score(
     """`keep` is SQL for the columns to put before the features."""
     cases = product(config.actions, config.half_lives)
     posteriors = [Posterior(config, key, *case, from_model) for case in cases]
-    for steps in zip(*(each.steps for each in posteriors if config.scores), strict=True):
+    for steps in zip(*(each.steps for each in posteriors if config.has_scores), strict=True):
         added = (f"{value} as {name}" for step in steps for name, value in step.items())
         evidence = evidence.selectExpr("*", *added)
     features = {c.impressions(h): decayed(WEIGHT, h) for h in config.half_lives}

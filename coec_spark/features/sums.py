@@ -107,7 +107,7 @@ def sums_of(config: Config) -> list[Sum]:
         if config.learns_priors:
             sums.append(Sum(decayed(WEIGHT_SQUARED, half_life), c.SHOWN, 2 * decay))
             sums.append(Sum(decayed(c.PLACED, half_life), c.PLACED, decay))
-            of_orders = (name(a) for a in config.ordered for name in (c.orders, c.bounded))
+            of_orders = (name(a) for a in config.order_amounts for name in (c.orders, c.bounded))
             sums += [Sum(decayed(name, half_life), name, decay) for name in of_orders]
         sums += [
             Sum(decayed(each.of, half_life), each.of, decay, each.ripens_with)

@@ -54,7 +54,7 @@ def value(
         # Null in a tile that is older than the action: nothing is known, so nothing is expected.
         values[expected] = f"if({actual} is null, 0e0, {expected} * {exposure})"
         values[actual] = f"coalesce({actual}, 0e0)"
-    for name in config.ordered:
+    for name in config.order_amounts:
         by_model = [_orders_and_bounded(model, name, config) for model in models]
         for column, each in zip((c.orders, c.bounded), zip(*by_model, strict=True), strict=True):
             values[column(name)] = f"coalesce({_by_model(models, c.DAY, each)}, 0e0)"

@@ -84,7 +84,7 @@ def _outcomes(later: DataFrame, rivals: Rivals, as_of: int) -> DataFrame:
     for action in config.actions:
         sums.append(Sum(ripe_shown(action), c.exposed(action, config), ripens_with=action))
         sums.append(Sum(plain_expected(action), plain_expected(action), ripens_with=action))
-    sums += [Sum(name, name) for name in map(c.bounded, config.ordered)]
+    sums += [Sum(name, name) for name in map(c.bounded, config.order_amounts)]
     by, ripeness = [c.ID, *_identity(later, config)], ripeness_of([rivals.own.model])
     added = contributions(rivals.value(later), by, sums, str(as_of), ripeness)
     summed = total(added, by, (each.name for each in sums)).where(f"{c.SHOWN} > 0")

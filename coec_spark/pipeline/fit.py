@@ -12,7 +12,7 @@ from coec_spark.config import Config
 from coec_spark.config.sections import ALL, NEVER
 from coec_spark.curve.estimate import (
     UNIT,
-    Evidence,
+    Observed,
     estimate,
     index_sample,
     needs_sample,
@@ -122,7 +122,7 @@ def fit_curves(
         table.assign(**{c.CELL: row_of_cell.reindex(table[c.CELL]).to_numpy(np.int64)})
         for table in (totals, sample)
     )
-    counts = Evidence(distinct.size().index.to_frame(index=False), totals, index_sample(sample))
+    counts = Observed(distinct.size().index.to_frame(index=False), totals, index_sample(sample))
     return [
         estimate(each, counts, ripe, facts.context_types, as_of, _fixed_curve(facts, each))
         for each in configs
@@ -140,7 +140,7 @@ def _collect(
     """By `by`, CELL and RANDOMIZED: impressions, and each action's ripe impressions and total."""
     groups = [*by, c.CELL, c.RANDOMIZED]
     sums = [Sum(name, name) for name in (c.SHOWN, *map(c.actual, ripe))]
-    sums += [Sum(name, name) for name in map(c.orders, config.ordered)]
+    sums += [Sum(name, name) for name in map(c.orders, config.order_amounts)]
     events = [name for name, action in config.actions.items() if action.source]
     sums += [Sum(ripe_shown(name), c.exposed(name, config), ripens_with=name) for name in events]
     added = contributions(rows, groups, sums, str(as_of), {as_of: ripe})
@@ -155,5 +155,5 @@ def _sample(facts: Facts, impressions: float) -> DataFrame:
     unit = c.keys(config.unit)
     chosen = sql.sampled(unit, SAMPLE_IMPRESSIONS / impressions)
     rows = facts.rows.where(f"{chosen} and {sql.all_present(unit)}")
-    orders = (f"{c.order_count(name, config)} as {c.orders(name)}" for name in config.ordered)
+    orders = (f"{c.order_count(name, config)} as {c.orders(name)}" for name in config.order_amounts)
     return rows.selectExpr("*", f"{sql.hash_as_text(unit)} as {UNIT}", *orders)

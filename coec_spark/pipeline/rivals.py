@@ -24,7 +24,7 @@ from coec_spark.pipeline.snapshot import KeySums
 
 
 @dataclass(frozen=True)
-class Fitted:
+class Rival:
     sums: KeySums
     model: Model
 
@@ -52,15 +52,15 @@ class Fitted:
     @property
     def _placements(self) -> dict[str, str]:
         config = self.sums.config
-        cases = product(config.actions, config.half_lives) if config.scores else ()
+        cases = product(config.actions, config.half_lives) if config.has_scores else ()
         return {c.feature(action, PLACEMENT, h): placement(h) for action, h in cases}
 
 
 @dataclass(frozen=True)
 class Rivals:
     facts: Facts
-    own: Fitted  # under the config of the facts
-    textbook: Fitted  # with an empirical curve, `coec` and `rate`
+    own: Rival  # under the config of the facts
+    textbook: Rival  # with an empirical curve, `coec` and `rate`
 
     @classmethod
     def fit(cls, facts: Facts, before: int) -> Self:
@@ -91,7 +91,7 @@ class Rivals:
             k: rows.selectExpr(*c.keys(config.grain(k)), *renamed) for k, rows in sums.items()
         }
         theirs = replace(own, config=textbook, sums=as_plain)
-        return cls(facts, Fitted.of(own, own_curve), Fitted.of(theirs, plain_curve))
+        return cls(facts, Rival.of(own, own_curve), Rival.of(theirs, plain_curve))
 
     @property
     def feature_names(self) -> list[str]:

@@ -42,7 +42,7 @@ class KeySums:
 
     @classmethod
     def of(cls, sums: Mapping[str, DataFrame], config: Config, model: Model) -> Self:
-        parents = {key.parent for key in config.keys.values() if config.scores}
+        parents = {key.parent for key in config.keys.values() if config.has_scores}
         reused = [key for key in sums if key in {*parents, *keys_without_priors(config, model)}]
         kept = parallel_map(lambda key: materialize(sums[key]), reused)
         sizes = parallel_map(lambda rows: rows.count(), kept)

@@ -1,1 +1,1 @@
-"""Finds broken days: `measures` says what is watched, and `judge` compares the days."""
+"""Finds broken days: `rows` and `actions` say what is watched, and `judge` compares the days."""

@@ -14,7 +14,7 @@ from coec_spark.curve.ripeness import ripeness_by_action
 from coec_spark.facts.cells import normalize
 from coec_spark.facts.facts import Facts
 from coec_spark.frames import total
-from coec_spark.quality.measure import Daily, Measure
+from coec_spark.quality.measure import SHARES, Daily, Measure
 from coec_spark.quality.rows import null_share
 
 MAX_GROUPS = 5_000  # of a band and contexts, on a day
@@ -111,7 +111,7 @@ def _first_positions(where: str, groups: pd.DataFrame, all_shown: Daily) -> Iter
             max_fall=_POSITION_FACTOR,
             cluster=max(groups[c.SHOWN].sum() / max(groups[c.ROWS].sum(), 1), 1),
             min_change=0.01,
-            wording="from {before:.1%} to {share:.1%}",
+            wording=SHARES,
         )
 
 

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Daily: TypeAlias = "pd.Series[float]"  # by day
+SHARES = "from {before:.1%} to {share:.1%}"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,14 +9,13 @@ from coec_spark.config import Config
 from coec_spark.facts.facts import Facts
 from coec_spark.facts.ledger import ByDay, Ledger
 from coec_spark.facts.tally import Tally
-from coec_spark.quality.measure import Daily, Measure
+from coec_spark.quality.measure import SHARES, Daily, Measure
 
 BAD_ROWS_FACTOR = 1.5
 _NULL_FACTOR = 10  # of the odds: where nulls are normal, their share follows the traffic's mix
 _UNMATCHED_FACTOR = 3
 _MIN_CHANGE = 0.03
 _PAGE = 10  # impressions, which tend to lack a value together
-_SHARES = "from {before:.1%} to {share:.1%}"
 
 
 def bad_rows(tally: Tally, config: Config) -> Measure:
@@ -28,7 +27,7 @@ def bad_rows(tally: Tally, config: Config) -> Measure:
         max_rise=BAD_ROWS_FACTOR,
         floor=config.quality.max_rejected * (1 + 1e-9),
         settings=("max_rejected", ""),
-        wording=_SHARES,
+        wording=SHARES,
     )
 
 
@@ -43,7 +42,7 @@ def null_share(label: str, nulls: Daily, shown: Daily, facts: Facts) -> Measure:
         max_fall=_NULL_FACTOR,
         cluster=max(entries[c.SHOWN].sum() / max(entries[c.ROWS].sum(), 1), _PAGE),
         min_change=_MIN_CHANGE,
-        wording=_SHARES,
+        wording=SHARES,
     )
 
 
@@ -65,7 +64,7 @@ def null_actions(ledger: Ledger, as_of: int) -> Iterator[Measure]:
                 is_share=True,
                 max_rise=_NULL_FACTOR,
                 min_change=_MIN_CHANGE,
-                wording=_SHARES,
+                wording=SHARES,
             )
 
 
@@ -89,7 +88,7 @@ def unmatched_events(matches: pd.DataFrame, counted: ByDay, config: Config) -> I
             is_share=True,
             max_rise=_UNMATCHED_FACTOR,
             min_change=_MIN_CHANGE,
-            wording=_SHARES,
+            wording=SHARES,
         )
 
 

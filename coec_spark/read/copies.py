@@ -9,7 +9,7 @@ from itertools import pairwise
 from fsspec.implementations.local import LocalFileSystem
 
 from coec_spark.errors import DataError
-from coec_spark.read.files import File
+from coec_spark.read.files import COLUMNAR, File
 
 _COMPARED_BYTES = 1 << 16
 _COPY = "(copy|copie|copia|cópia|kopie|kopia)"
@@ -53,7 +53,7 @@ def _inode(file: File) -> Hashable:
 
 def _sample(file: File, form: str | None) -> bytes:
     """The start of a text file; the end of a columnar one, whose footer describes all of it."""
-    if (form or file.format) in ("parquet", "orc"):
+    if (form or file.format) in COLUMNAR:
         return bytes(file.system.cat_file(file.path, start=max(file.size - _COMPARED_BYTES, 0)))
     with file.open() as stream:
         return stream.read(_COMPARED_BYTES)

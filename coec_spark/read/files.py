@@ -17,6 +17,7 @@ from coec_spark.errors import DataError
 FORMATS = {".parquet": "parquet", ".pq": "parquet", ".orc": "orc"}
 FORMATS |= dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "csv")
 FORMATS |= dict.fromkeys((".json", ".jsonl", ".ndjson"), "json")
+COLUMNAR = ("parquet", "orc")
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 

@@ -13,8 +13,8 @@ from coec_spark.days import date_before
 from coec_spark.errors import ConfigError, DataError
 from coec_spark.locations import file_system, for_spark
 from coec_spark.read.copies import refuse_copies
-from coec_spark.read.files import File
-from coec_spark.read.tables import SINK, Table, committed_names
+from coec_spark.read.files import COLUMNAR, File
+from coec_spark.read.tables import SINK, ManagedTable, committed_names
 from coec_spark.read.walk import Walk
 
 _HIVE_TRANSACTION = re.compile(r"/(base|(delete_)?delta_\d{7})_\d{7}(_\d{4})?(_v\d+)?/[^/]+$")
@@ -24,17 +24,17 @@ _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".snappy")
 
 def list_log(
     where: str, source: Source, spark: SparkSession, since: int | None
-) -> tuple[list[File], list[Table]]:
+) -> tuple[list[File], list[ManagedTable]]:
     """Folders of days before `since` are not entered, but for a day's margin for time zones."""
     try:
         listing = _Listing(where, source, spark, since)
         found = {_address(part): part for path in source.path for part in listing.parts(path)}
         files = [part for part in found.values() if isinstance(part, File)]
-        refuse_copies(where, files, source.format and source.format.lower())
+        refuse_copies(where, files, source.file_format)
     except OSError as error:
         raise DataError(f"{where}: cannot list the log: {error}") from None
     if found:
-        return files, [part for part in found.values() if isinstance(part, Table)]
+        return files, [part for part in found.values() if isinstance(part, ManagedTable)]
     if since is None:
         raise DataError(f"{where}: the log is empty: {', '.join(source.path)} holds no data")
     files, tables = list_log(where, source, spark, None)
@@ -57,7 +57,7 @@ class _Listing:
         self.where, self.spark, self.walk_of = where, spark, cache(walk_of)
         self.committed_names = cache(lambda sink: committed_names(spark, where, sink))
 
-    def parts(self, location: str) -> Iterator[File | Table]:
+    def parts(self, location: str) -> Iterator[File | ManagedTable]:
         """Every data file and table at or below a file, folder or glob."""
         system, path = file_system(location, self.spark)
         walk = self.walk_of(system)
@@ -77,7 +77,7 @@ class _Listing:
                     f"{for_spark(location, parent)}, and choose rows with where."
                 )
             if entry["type"] == "directory":
-                yield Table(str(walk.manager(name)), for_spark(location, target))
+                yield ManagedTable(str(walk.manager(name)), for_spark(location, target))
                 continue
             file = File(system, name, uri, entry["size"], str(sorted(entry.items())))
             is_uncommitted = (
@@ -89,7 +89,7 @@ class _Listing:
                 yield file
 
 
-def _address(part: File | Table) -> str:
+def _address(part: File | ManagedTable) -> str:
     return re.sub("^s3[an]:", "s3:", part.uri)
 
 
@@ -113,6 +113,6 @@ def _holds_data(where: str, file: File) -> bool:
             "read; export the table as Parquet or ORC"
         )
     # Writers leave empty text files and markers, but these formats always have some bytes.
-    if not file.size and (file.format in ("parquet", "orc") or name.lower().endswith(_COMPRESSED)):
+    if not file.size and (file.format in COLUMNAR or name.lower().endswith(_COMPRESSED)):
         raise DataError(f"{where}: {file.uri} has no bytes; write it again, or remove it")
     return file.size > 0

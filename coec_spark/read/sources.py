@@ -57,7 +57,7 @@ def read_source(
         return _table(spark, where, source.table)
     if not source.path:
         raise ConfigError(f"{where}: set path or table")
-    form = source.format and source.format.lower()
+    form = source.file_format
     if form and form not in FORMATS.values():
         reader = spark.read.format(form).options(**source.options)
         return union(reader.load(path) for path in dict.fromkeys(source.path))

@@ -9,6 +9,7 @@ from pyspark.sql import SparkSession
 from coec_spark import sql
 from coec_spark.config import Config
 from coec_spark.engine.abilities import abilities
+from coec_spark.read.files import COLUMNAR
 from coec_spark.read.listing import list_log
 
 # SQL that may give another answer for the same row tomorrow.
@@ -20,7 +21,7 @@ _NOT_DETERMINISTIC = re.compile(
 def stamps_of(spark: SparkSession, config: Config, since: int | None) -> dict[str, str]:
     """The stamp of each date's folder; none if the facts depend on more than files and config."""
     source, column = config.impressions, config.impressions.partition_column
-    may_be_columnar = (source.format or "parquet").lower() in ("parquet", "orc")
+    may_be_columnar = not source.file_format or source.file_format in COLUMNAR
     if not (source.path and may_be_columnar and _rows_are_independent(config)):
         return {}
     if since is None and not abilities(spark).folder_columns:
@@ -31,7 +32,7 @@ def stamps_of(spark: SparkSession, config: Config, since: int | None) -> dict[st
     listings = defaultdict(list)
     for file in files:
         date = file.partition.get(column) or ""
-        is_columnar = (source.format or file.format or "").lower() in ("parquet", "orc")
+        is_columnar = (source.file_format or file.format) in COLUMNAR
         if not (is_columnar and re.fullmatch(r"\d{4}-\d\d-\d\d", date)):
             return {}
         listings[date].append(file.listing)

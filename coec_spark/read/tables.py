@@ -29,7 +29,7 @@ _METADATA = {
 
 
 @dataclass(frozen=True)
-class Table:
+class ManagedTable:
     format: str
     uri: str
 
@@ -49,7 +49,7 @@ def manager_of(
     return None
 
 
-def read_table(spark: SparkSession, where: str, table: Table, source: Source) -> DataFrame:
+def read_table(spark: SparkSession, where: str, table: ManagedTable, source: Source) -> DataFrame:
     try:
         frame = spark.read.format(table.format).options(**source.options).load(table.uri)
         frame.schema  # noqa: B018 - Connect opens the table only now

@@ -10,7 +10,7 @@ import duckdb
 
 from coec_spark.errors import ConfigError, suggest
 from coec_spark.report import opensearch, redis
-from coec_spark.report.published import Published, Table, quoted, run_sql, text
+from coec_spark.report.published import FeatureTable, Published, quoted, run_sql, text
 
 # The formats, each with the numbers of columns that its key may have, the usual one first.
 _KEY_WIDTHS = {"opensearch-judgments": (2,), "opensearch-bulk": (1, 2)}
@@ -58,16 +58,16 @@ class Export:
             raise ConfigError(f"--key: {form} needs a key whose columns are {shape}")
         return self.key or fitting[0]
 
-    def _requests(self, form: str, table: Table) -> Iterable[opensearch.Part]:
+    def _requests(self, form: str, table: FeatureTable) -> Iterable[opensearch.Part]:
         if form == "opensearch-judgments":
             return opensearch.judgments(table)
         features = [table.by, *(self._table(table.key, by).by for by in self.by[1:])]
         return opensearch.bulk(table, list(dict.fromkeys(features)), self.index)
 
-    def _table(self, key: str, by: str | None) -> Table:
+    def _table(self, key: str, by: str | None) -> FeatureTable:
         return self.published.table(key, self.action, self.half_life, by)
 
-    def _tables(self, keys: list[str]) -> list[Table]:
+    def _tables(self, keys: list[str]) -> list[FeatureTable]:
         """`where` applies to each table that has its columns, and must apply to one."""
         tables = [self._table(key, next(iter(self.by), None)) for key in keys]
         if not (where := self.where):
@@ -99,7 +99,7 @@ def _replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def _write_rows(table: Table, form: str, path: Path) -> int:
+def _write_rows(table: FeatureTable, form: str, path: Path) -> int:
     with _replacing(path) as partial:
         if form == "jsonl":
             run_sql(table.rows, f"copy rows to {text(str(partial))} (format json)")

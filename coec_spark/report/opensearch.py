@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from coec_spark.report.published import Table, quoted, run_sql, streamed
+from coec_spark.report.published import FeatureTable, quoted, run_sql, streamed
 
 MAX_NESTED = 10_000  # index.mapping.nested_objects.limit: a list's queries and ratings
 MAX_BYTES = 100_000_000  # within http.max_content_length
@@ -17,7 +17,7 @@ _REPLACE_FIELDS = "ctx._source.putAll(params)"
 Part = tuple[str, int]  # a request's body, and the rows that it holds
 
 
-def judgments(table: Table) -> Iterator[Part]:
+def judgments(table: FeatureTable) -> Iterator[Part]:
     """Precision counts any rating above 0, so what is below its query's mean gets 0."""
     query, document = map(quoted, table.columns)
     value, shown = f"coalesce({table.by}, 1)", table.stats["impressions"]
@@ -43,7 +43,7 @@ def judgments(table: Table) -> Iterator[Part]:
         yield json.dumps(body) + "\n", rows
 
 
-def bulk(table: Table, features: Sequence[str], index: str | None) -> Iterator[Part]:
+def bulk(table: FeatureTable, features: Sequence[str], index: str | None) -> Iterator[Part]:
     """One update for each document. With a query, each field maps queries to values."""
     *query, document = (f"{quoted(name)}::varchar" for name in table.columns)
     values = (f"greatest(coalesce({name}, 1), {_SMALLEST_FEATURE})" for name in features)

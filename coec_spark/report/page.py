@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment
 
+from coec_spark.curve.interval import Z
 from coec_spark.errors import ConfigError
 from coec_spark.evaluation.answer import described, of_case
 from coec_spark.evaluation.lift import MOST_SHOWN, TOP
-from coec_spark.evaluation.losses import Z
 from coec_spark.report import charts
-from coec_spark.report.published import Published, Table, quoted, records, run_sql, text
+from coec_spark.report.published import FeatureTable, Published, quoted, records, run_sql, text
 from coec_spark.report.ranking import in_cautious_order
 
 _LISTED = 10
@@ -83,14 +83,14 @@ def _evaluation(
     return {**found, "case": case, "lifts": lifts, "top": TOP, "most_shown": MOST_SHOWN}
 
 
-def _with_short_names(table: Table) -> Any:
+def _with_short_names(table: FeatureTable) -> Any:
     """The stats under their short names; without an interval, it has no width."""
     stats = table.select_stats(low=table.by, high=table.by, value=table.by)
     keys = [f"cast({quoted(name)} as varchar) as key{n}" for n, name in enumerate(table.columns)]
     return table.rows.project(", ".join([*keys, stats]))
 
 
-def _calibration(table: Table) -> pd.DataFrame:
+def _calibration(table: FeatureTable) -> pd.DataFrame:
     """Ten groups of keys, from the lowest predicted rate to the highest."""
     query = """
         select sum(predicted) / sum(impressions) predicted, sum(actual) / sum(impressions) actual
@@ -101,14 +101,14 @@ def _calibration(table: Table) -> pd.DataFrame:
     return pd.DataFrame(records(run_sql(_with_short_names(table), query)))
 
 
-def _spread(table: Table) -> Any:
+def _spread(table: FeatureTable) -> Any:
     bins = table.rows.project(f"floor(8 * log2(least(greatest({table.by}, 1 / 16), 16))) as bin")
     return bins.aggregate(
         "2 ** (bin / 8) as start, 2 ** ((bin + 1) / 8) as end, count(*) as keys", "bin"
     ).df()
 
 
-def _extremes(table: Table) -> pd.DataFrame:
+def _extremes(table: FeatureTable) -> pd.DataFrame:
     """Those surest to beat their placement, and those surest to miss it."""
     label = " || ' · ' || ".join(f"key{n}" for n in range(len(table.columns)))
     rows = (
@@ -122,7 +122,7 @@ def _extremes(table: Table) -> pd.DataFrame:
     return listed.assign(label=printable).sort_values("value", ascending=False)
 
 
-def _before_and_after(table: Table, query: str | None) -> dict[str, Any] | None:
+def _before_and_after(table: FeatureTable, query: str | None) -> dict[str, Any] | None:
     rows = _with_short_names(table).filter("impressions > 0")
     if query is None:
         busiest = rows.aggregate("key0, sum(impressions) as shown", "key0").order(

@@ -46,7 +46,7 @@ def streamed(relation: duckdb.DuckDBPyRelation) -> Iterator[tuple[Any, ...]]:
 
 
 @dataclass(frozen=True)
-class Table:
+class FeatureTable:
     """One key's features, seen through one action and half-life."""
 
     key: str
@@ -57,6 +57,11 @@ class Table:
     defaults: dict[str, float]
     stats: dict[str, str]  # SQL for impressions, and for each stat that is stored or can be derived
     by: str  # the feature to order by
+
+    def unseen(self, values: str) -> Any:
+        """One row: SQL `values`, on the defaults of a key that has no evidence."""
+        defaults = (f"{sql.real(value)} as {name}" for name, value in self.defaults.items())
+        return run_sql(self.rows, f"select {values} from (select {', '.join(defaults)})")
 
     def select_stats(self, **more: str) -> str:
         """SQL that selects the stats under their short names, and any `more` that they lack."""
@@ -89,7 +94,7 @@ class Published:
         action: str | None = None,
         half_life: str | None = None,
         by: str | None = None,
-    ) -> Table:
+    ) -> FeatureTable:
         config = self.config
         key = _chosen("--key", key, list(config.keys))
         action = _chosen("--action", action, list(config.actions))
@@ -120,7 +125,7 @@ class Published:
             for name, ancestor in config.fallbacks(key).items()
             if self.store.is_complete(s.fallback(name), as_of)
         ]
-        return Table(key, columns, as_of, rows, fallbacks, defaults, stats, by)
+        return FeatureTable(key, columns, as_of, rows, fallbacks, defaults, stats, by)
 
     def _open(self, table: str, as_of: date) -> duckdb.DuckDBPyRelation:
         folder = self.store.path(snapshot(table, as_of))

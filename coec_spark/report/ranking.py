@@ -5,14 +5,13 @@ from typing import Any
 import duckdb
 import numpy as np
 
-from coec_spark import sql
 from coec_spark.errors import ConfigError
 from coec_spark.evaluation.reorder import cautiously
-from coec_spark.report.published import Table, quoted, records, run_sql, text
+from coec_spark.report.published import FeatureTable, quoted, records, text
 
 
 def ranked_rows(
-    table: Table, where: str | None, candidates: list[str], top: int, cautious: bool
+    table: FeatureTable, where: str | None, candidates: list[str], top: int, cautious: bool
 ) -> list[dict[str, Any]]:
     """`candidates` are values of the key's last column; all of them come back."""
     if cautious and not candidates:
@@ -47,8 +46,7 @@ def ranked_rows(
             for row in _rows_for(chosen, columns, {last: wanted} if last in columns else {}, stats):
                 for value in [str(row[last])] if last in columns else wanted:
                     explained.setdefault(value, shared | {last: value} | row)
-    defaults = ", ".join(f"{sql.real(value)} as {name}" for name, value in table.defaults.items())
-    unseen = shared | records(run_sql(rows, f"select {stats} from (select {defaults})"))[0]
+    unseen = shared | records(table.unseen(stats))[0]
     ranked = [explained.get(value, unseen | {last: value}) for value in wanted]
     if cautious:
         return in_cautious_order(ranked)

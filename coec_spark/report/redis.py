@@ -8,8 +8,7 @@ from uuid import uuid4
 
 import duckdb
 
-from coec_spark import sql
-from coec_spark.report.published import Table, quoted, run_sql, streamed
+from coec_spark.report.published import FeatureTable, quoted, streamed
 
 REPLACED_SECONDS = 600  # for which a reader can still finish with the snapshot before
 _ABANDONED_SECONDS = 86_400  # for which the hashes of a load that was cut short stay
@@ -36,7 +35,7 @@ return redis.call('SET', KEYS[1], ARGV[1])
 """
 
 
-def write_commands(file: BinaryIO, tables: Sequence[Table], prefix: str) -> int:
+def write_commands(file: BinaryIO, tables: Sequence[FeatureTable], prefix: str) -> int:
     """Returns the number of rows."""
     version, sizes, keys = f"{prefix}:{tables[0].as_of}:{uuid4().hex[:8]}", {}, {}
     for table in tables:
@@ -46,8 +45,7 @@ def write_commands(file: BinaryIO, tables: Sequence[Table], prefix: str) -> int:
             name = f"{version}:{table.key}" + f":fallback{depth}" * bool(depth)
             sizes[name] = _load(file, name, rows.project(f"{_field(columns)}, {values}"))
             served.append({"hash": name, "columns": columns})
-        defaults = ", ".join(f"{sql.real(v)} as {name}" for name, v in table.defaults.items())
-        [(unseen,)] = run_sql(table.rows, f"select {values} from (select {defaults})").fetchall()
+        [(unseen,)] = table.unseen(values).fetchall()
         keys[table.key] = {
             "features": list(features),
             "tables": served,
@@ -58,7 +56,7 @@ def write_commands(file: BinaryIO, tables: Sequence[Table], prefix: str) -> int:
     return sum(sizes.values())
 
 
-def _features(table: Table) -> dict[str, str]:
+def _features(table: FeatureTable) -> dict[str, str]:
     """SQL for each, with the interval that cautious reordering needs if it was not published."""
     features = {name: name for name in table.rows.columns if name not in table.columns}
     if {"score", "low", "high"} <= table.stats.keys():

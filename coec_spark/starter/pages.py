@@ -65,14 +65,17 @@ def _guess_actions(sample: Sample, columns: list[Field]) -> None:
     if not found:
         plain = [each for each in columns if each.is_text or each.is_number]
         for column in _naming_an_item(sample, plain)[:1]:
-            is_it = f"cast({column.sql} as string) = cast(item_id as string)"
-            found["click"] = is_it, f"{column.label} names an item of its own page"
+            found["click"] = _is_the_item(column), f"{column.label} names an item of its own page"
     for action, (expression, why) in found.items():
         sample.derive(f"is_{action}", expression, why)
 
 
+def _is_the_item(column: Field) -> str:
+    return f"cast({column.sql} as string) = cast(item_id as string)"
+
+
 def _naming_an_item(sample: Sample, columns: list[Field]) -> list[Field]:
-    hits = (f"sum(if(cast({f.sql} as string) = cast(item_id as string), 1, 0))" for f in columns)
+    hits = (f"sum(if({_is_the_item(column)}, 1, 0))" for column in columns)
     pages, *counts = sample.measure("sum(if(position = 1, 1, 0))", *hits)
     return [f for f, count in zip(columns, counts, strict=True) if count and count >= pages / 2]
 

@@ -15,6 +15,7 @@ from coec_spark.config.sections import Source
 from coec_spark.engine.materialize import materialize
 from coec_spark.facts import numbers
 from coec_spark.facts.field import Field
+from coec_spark.facts.rows import with_elements
 from coec_spark.read.sources import read_source
 from coec_spark.starter import names
 from coec_spark.starter.draft import Draft
@@ -136,14 +137,7 @@ class Sample:
     def unnest(self, elements: str, why: str) -> None:
         self.set("list", elements, why)
         self.page_columns = tuple(self.fields)
-        named = {"element": F.col("_element"), "position": F.expr("_at + 1")}
-        self.change(
-            lambda rows: (
-                rows.selectExpr("*", f"posexplode({elements}) as (_at, _element)")
-                .withColumns(named)
-                .drop("_at", "_element")
-            )
-        )
+        self.change(lambda rows: with_elements(rows, f"posexplode({elements})"))
         self.frame = materialize(self.frame.limit(MAX_ROWS))
 
     def change(self, step: Callable[[DataFrame], DataFrame]) -> None:
@@ -162,7 +156,7 @@ class Sample:
 
 def number(column: Field) -> str:
     """SQL for it as a double; NaN where it is no number in either way of writing decimals."""
-    if not (column.is_text or column.is_number or column.type == "boolean"):
+    if not column.may_be_number:
         return "cast('NaN' as double)"
     return numbers.as_double(column, "true")
 

@@ -92,7 +92,7 @@ def migrate(stored: dict[str, Any], run: str, config: Config, storage: FileStora
 
 def _as_orders(sums: list[str], model: Model, config: Config) -> Iterator[str]:
     """The format counts no orders, so they are all of the model's one size."""
-    for action, half_life in product(config.ordered, config.half_lives):
+    for action, half_life in product(config.order_amounts, config.half_lives):
         if config.learns_priors and (amount := decayed(c.actual(action), half_life)) in sums:
             yield f"{amount} as {decayed(c.bounded(action), half_life)}"
             size = sql.real(model.occurrence(action))

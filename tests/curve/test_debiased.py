@@ -39,7 +39,7 @@ def fitted(has_score=False, **world):
         plain * np.exp(-RANKER_SHARE * trend),
         trend,
         Sample(unit, day, score_bands(score, day), cell, ~random * 1.0, clicks * ~random),
-        Comparisons(CELLS.setting[cell], cell, random * 1.0, clicks * random),
+        Comparisons(CELLS.whole_context[cell], cell, random * 1.0, clicks * random),
     ).lead()
     assert fit.converged
     return fit, error(fit.rate, shop.curve.ravel(), shown), error(plain, shop.curve.ravel(), shown)
