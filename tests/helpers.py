@@ -29,6 +29,11 @@ def on(days):
     return date(2026, 3, 1) + timedelta(days)
 
 
+def on_sail(*values):
+    """A case of a test that is left to Sail, where another case shows the same on Spark."""
+    return pytest.param(*values, marks=pytest.mark.on_sail)
+
+
 def settings(**changes):
     """The textbook formula on one key and one action; each section given updates its default."""
     base = {

@@ -34,6 +34,7 @@ def test_a_date_in_the_future_is_refused(cli, tmp_path, command):
     assert (refused.status, "2072-01-01 is in the future" in refused.err) == (2, True)
 
 
+@pytest.mark.on_sail
 def test_a_snapshot_in_the_future_is_not_served_and_expires_nothing(spark, tmp_path):
     write_days(tmp_path / "log", ROWS)
     job, out = coec.Job(write_config(tmp_path, output={"keep": "1d"}), spark), tmp_path / "out"
@@ -74,7 +75,7 @@ def test_on_an_old_log_a_score_fades_and_keeps_its_order(spark, tmp_path):
         assert now.std() < then.std() / 10
 
 
-@pytest.mark.slow
+@pytest.mark.on_sail
 @pytest.mark.parametrize("first", ["run", "update"])
 def test_another_log_is_refused_and_one_that_has_moved_goes_on(spark, tmp_path, first):
     def job(path):
@@ -100,6 +101,7 @@ def test_another_log_is_refused_and_one_that_has_moved_goes_on(spark, tmp_path, 
     assert sum(row.impressions_all for row in job("moved").features("item").collect()) == len(ROWS)
 
 
+@pytest.mark.on_sail
 def test_another_log_with_no_time_is_refused_and_one_that_has_moved_goes_on(spark, tmp_path):
     def job(path, item="item"):
         impressions, keys = {"path": path, "timestamp": None}, {item: {"columns": [item]}}
@@ -115,6 +117,7 @@ def test_another_log_with_no_time_is_refused_and_one_that_has_moved_goes_on(spar
     assert job("moved").update()["rows"]["used"] == 60
 
 
+@pytest.mark.on_sail
 def test_format_2_tells_another_log_from_its_own_open_days_with_late_rows(spark, tmp_path):
     """The sample holds days 0 to 5 of these rows, and days 4 and 5 are open."""
     shutil.copytree(Path(__file__).parents[1] / "store/samples/2-simple/out", tmp_path / "out")
@@ -176,6 +179,7 @@ def test_an_event_with_no_time_is_never_counted_twice(spark, tmp_path):
         job.update(on(31))
 
 
+@pytest.mark.on_sail
 @pytest.mark.parametrize("ids", [[], ["request"]])
 def test_an_event_with_no_time_does_not_move_when_the_log_loses_its_impression(spark, ids):
     """Without an id, nothing shows that the later request is not the earlier one again."""
@@ -199,6 +203,7 @@ def test_an_event_with_no_time_does_not_move_when_the_log_loses_its_impression(s
             update(later, state, 10)
 
 
+@pytest.mark.on_sail
 def test_only_what_is_new_is_a_warning(spark):
     chosen, logs = config(), frame(spark, [row | {"click": 0} for row in ROWS[:80]])
     first = coec.update(logs, chosen, None, on(1))

@@ -70,6 +70,7 @@ def test_days_that_the_log_has_lost_are_named_and_expect_nothing(spark, state):
     assert total("impressions_2d") == pytest.approx(48 * sum(0.5 ** (age / 2) for age in range(8)))
 
 
+@pytest.mark.on_sail
 def test_an_action_that_was_removed_comes_back_with_its_new_meaning(spark):
     log, again = frame(spark, ROWS), ACTIONS | {"revenue": {"column": "position", "kind": "count"}}
     state = updated(log, config(**DAILY, actions=ACTIONS), [7]).state
@@ -78,6 +79,7 @@ def test_an_action_that_was_removed_comes_back_with_its_new_meaning(spark):
     assert sum(row.revenue_actual_all for row in found) == 8 * 12 * (1 + 2 + 3 + 4)
 
 
+@pytest.mark.on_sail
 def test_a_delayed_action_reopens_the_days_that_its_window_covers(spark):
     logs = coec.Logs(frame(spark, ROWS), {"orders": frame(spark, orders_of(ROWS))})
     daily = {"update": {"late": "0d"}, "curve": {"refit": "never"}}
@@ -91,6 +93,7 @@ def test_a_delayed_action_reopens_the_days_that_its_window_covers(spark):
     assert_same(by_key(found.features["item"], "item"), by_key(wanted.features["item"], "item"))
 
 
+@pytest.mark.on_sail
 def test_a_new_half_life_and_action_leave_the_other_scores_alone(spark):
     log, keys = frame(spark, ROWS), {"item": KEYS["item"]}
     plain = learning(keys=keys)
@@ -103,6 +106,7 @@ def test_a_new_half_life_and_action_leave_the_other_scores_alone(spark):
     assert len({row["revenue_score_all"] for row in found.values()}) == 9
 
 
+@pytest.mark.on_sail
 def test_rows_newly_marked_as_randomized_reach_the_next_refit(spark):
     log, curve = frame(spark, ROWS), DAILY["curve"] | {"context": []}
     plain = learning(**DAILY | {"curve": curve}, features={"stats": ["coec"], "smoothing": 1})
@@ -113,6 +117,7 @@ def test_rows_newly_marked_as_randomized_reach_the_next_refit(spark):
     assert found.summary["changed_days"] == []
 
 
+@pytest.mark.on_sail
 def test_a_new_action_whose_event_never_occurs_is_refused(spark, state):
     mistyped = config(
         **DAILY,

@@ -44,7 +44,7 @@ def test_it_matches_the_oracle_and_leaves_the_state_alone(cli, tmp_path):
     assert cli("update", shop, "--as-of", on(9), "--json").json["counted_days"] == [str(on(8))]
 
 
-@pytest.mark.slow
+@pytest.mark.on_sail
 def test_it_publishes_what_daily_updates_would_have(spark, tmp_path):
     logs = coec.Logs(frame(spark, ROWS), {"orders": frame(spark, orders_of(ROWS))})
     settings = {

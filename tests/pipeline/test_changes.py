@@ -6,7 +6,18 @@ import pytest
 
 import coec_spark as coec
 from tests import oracle
-from tests.helpers import ACTIONS, KEYS, assert_same, at, by_key, config, frame, on, random_log
+from tests.helpers import (
+    ACTIONS,
+    KEYS,
+    assert_same,
+    at,
+    by_key,
+    config,
+    frame,
+    on,
+    on_sail,
+    random_log,
+)
 
 pytestmark = pytest.mark.end_to_end
 ROWS = random_log(3, days=9, pages=12)
@@ -47,13 +58,13 @@ def state(spark):
     ("rows", "again"),
     [
         (random.Random(0).sample([*ROWS, ONLY], len(ROWS) + 1), []),
-        ([*ROWS, ONLY, ONLY | {"ts": at(4)}], [4]),
-        (ROWS, [5]),
+        on_sail([*ROWS, ONLY, ONLY | {"ts": at(4)}], [4]),
+        on_sail(ROWS, [5]),
         ([*ROWS, ONLY | {"item": "other"}], [5]),
-        ([*ROWS, ONLY | {"position": 2}], [5]),
+        on_sail([*ROWS, ONLY | {"position": 2}], [5]),
         ([*ROWS, ONLY | {"revenue": 0.2}], [5]),
-        ([*ROWS, ONLY | {"ts": at(6)}], [5, 6]),
-        ([row for row in ROWS if row["ts"].date() != on(5)], []),
+        on_sail([*ROWS, ONLY | {"ts": at(6)}], [5, 6]),
+        on_sail([row for row in ROWS if row["ts"].date() != on(5)], []),
     ],
     ids=["order", "late row", "lost row", "key", "cell", "amount", "day", "lost day"],
 )

@@ -72,6 +72,7 @@ def test_a_log_that_is_all_randomized_and_has_blank_and_null_keys(spark, tmp_pat
     assert found["model"]["verdict"] == "sound"
 
 
+@pytest.mark.on_sail
 def test_under_a_doubtful_curve_the_answer_says_not_to_trust_the_lift(found):
     assert found["model"]["verdict"] == "doubtful"
     assert found["answer"][-1].startswith("Do not trust these lifts")

@@ -87,6 +87,7 @@ def test_a_training_set_gives_the_same(spark, job, served):
     assert_same(found, {(name,): row for name, row in served.items()})
 
 
+@pytest.mark.on_sail
 def test_rank_gives_the_same(job, served):
     ranked = job.rank("pair", where="query = 'new'", candidates=[POOR, "newest", GOOD])
     assert [(row["item"], row["score"]) for row in ranked] == [
@@ -95,6 +96,7 @@ def test_rank_gives_the_same(job, served):
     ]
 
 
+@pytest.mark.on_sail
 def test_a_lookup_under_another_config_is_refused(spark, job):
     other = coec.Job(job.config.replace(features={"half_lives": ["9d"]}), spark)
     with pytest.raises(coec.ConfigError, match="built with another config"):

@@ -90,7 +90,7 @@ def test_a_mended_day_is_reported_and_then_taken_in(spark, cli, shop):
     assert_is_twin(spark, shop, GOOD, (*DATES, 11))
 
 
-@pytest.mark.slow
+@pytest.mark.on_sail
 def test_a_settled_day_is_skipped_without_the_log_and_comes_back_with_it(spark, shop):
     before, skip = items(shop), {"quality": {"skip_days": [on(BAD_DAY)]}}
     job_on(spark, shop, [row for row in GOOD if row["ts"] >= at(9)], **skip).update(on(10))
@@ -106,6 +106,7 @@ def test_days_that_the_log_has_lost_keep_their_counts(spark, shop):
     assert (shown(shop, 7), shown(shop, 10)) == (7 * 40, 10 * 40)
 
 
+@pytest.mark.on_sail
 def test_the_guard_against_lost_rows_lets_the_named_day_through(spark, shop):
     job = job_on(spark, shop, [row for row in BROKEN if row["position"] < 3 or row["ts"] < at(9)])
     with pytest.raises(coec.DataError, match=f"has lost rows.*--redo {on(9)}"):
@@ -139,7 +140,7 @@ def test_a_repair_that_cannot_be_made_changes_nothing(spark, cli, shop, options,
     assert files(shop / "out") == before
 
 
-@pytest.mark.slow
+@pytest.mark.on_sail
 def test_a_day_that_run_counted_is_repaired_while_the_log_is_whole(spark, tmp_path):
     job_on(spark, tmp_path, BROKEN).run(on(8))
     with pytest.raises(coec.ConfigError, match=f"has no tile.*{on(0)}, which the log has lost"):

@@ -201,6 +201,7 @@ def test_many_keys_each_get_their_features(spark):
     assert [row[f"{key}_impressions_all"] for key in keys] == [shown] * 30
 
 
+@pytest.mark.on_sail
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -209,7 +210,6 @@ def test_many_keys_each_get_their_features(spark):
         ({"ts": at(hours=1)}, "the last is of 2026-03-01, .* only from 2026-03-02"),
     ],
 )
-@pytest.mark.slow
 def test_rows_that_match_nothing_are_refused(spark, change, message):
     rows = random_log(0, days=2, pages=9)
     with pytest.raises(coec.DataError, match=message):

@@ -21,6 +21,7 @@ pytestmark = pytest.mark.end_to_end
 SHORT = {"update": {"late": "2d"}, "features": {"half_lives": ["3d", "all"]}}
 
 
+@pytest.mark.on_sail
 def test_with_a_fixed_curve_and_k_it_matches_run(spark, tmp_path):
     (tmp_path / "curve.csv").write_text("position,action,rate\n1,click,0.4\n2,click,0.2")
     chosen = config(
@@ -71,6 +72,7 @@ def test_an_open_day_that_lost_rows_fails(spark, state):
         coec.update(frame(spark, thinned), config(**NEVER), state, on(11))
 
 
+@pytest.mark.on_sail
 def test_a_day_without_its_clicks_fails_until_it_is_left_out(spark, state):
     broken = frame(spark, [row | {"click": 0} if row["ts"] >= at(11) else row for row in ROWS])
     with pytest.raises(coec.DataError, match=rf'(?s)click: 0, where.*skip_days = \["{on(11)}"\]'):
@@ -79,6 +81,7 @@ def test_a_day_without_its_clicks_fails_until_it_is_left_out(spark, state):
     assert result.summary["rows"]["filtered_by"]["skipped day"] == 160
 
 
+@pytest.mark.on_sail
 def test_a_day_without_revenue_fails_only_beyond_chance(spark):
     chosen = config(**SHORT, curve={"refit": "never"}, actions=ACTIONS)
     rows = random_log(4, days=7, pages=150)

@@ -82,6 +82,7 @@ def test_rows_that_arrive_later_do_not_change_what_was_known(spark):
     assert sums(result) == capped_sums([*ROWS, *BOT[:2]], 2)
 
 
+@pytest.mark.on_sail
 def test_one_id_for_many_visitors_is_named(spark):
     rows = [row | {"user": "0"} for row in ROWS]
     result = coec.run(frame(spark, rows), config(impressions={"user": "user"}))

@@ -103,6 +103,7 @@ def test_a_day_that_is_left_out_stays_out_until_it_is_redone(spark, tmp_path, co
     assert impressions(job) == counted(range(9), 9)
 
 
+@pytest.mark.on_sail
 def test_a_function_with_no_summary_logs_the_day_that_it_left_out(shop, spark, tmp_path, caplog):
     write(tmp_path / "log", 3, NO_MOBILE(DAYS[3]))
     model = coec.fit(spark.read.parquet(str(tmp_path / "log")), shop().config)
@@ -120,6 +121,7 @@ def test_a_sale_and_a_day_still_landing_pass_without_a_warning(shop, tmp_path):
     assert not shop().update(on(9))["warnings"]
 
 
+@pytest.mark.on_sail
 def test_an_open_day_that_is_rewritten_is_judged_again(shop, tmp_path):
     for number in (4, 5):
         write(tmp_path / "log", number, FAULTS["device is renamed"](DAYS[number]))
@@ -127,6 +129,7 @@ def test_an_open_day_that_is_rewritten_is_judged_again(shop, tmp_path):
         shop().update(on(6))
 
 
+@pytest.mark.on_sail
 def test_the_rest_of_a_landing_day_is_judged_even_if_all_of_it_is_bad(shop, tmp_path):
     write(tmp_path / "log", 5, [DAYS[5], FAULTS["all of its rows are bad"](DAYS[5])])
     with pytest.raises(coec.DataError, match=f"(?s){on(5)} looks broken.*bad rows"):
@@ -171,6 +174,7 @@ def test_events_that_find_no_impression_stop_it_unless_those_are_still_landing(s
     assert job.update(on(7))["sources"]["events.clicks"]["unmatched"] > 400
 
 
+@pytest.mark.on_sail
 def test_a_mended_order_is_no_loss_of_rows(shop, tmp_path):
     revenue = DAYS[6]["revenue"]
     write(tmp_path / "log", 6, DAYS[6].assign(revenue=revenue.mask(revenue.index == 0, 1e6)))

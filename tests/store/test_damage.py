@@ -11,6 +11,7 @@ from tests.helpers import (
     at,
     files,
     on,
+    on_sail,
     random_log,
     snapshots,
     write_config,
@@ -78,7 +79,7 @@ def test_it_is_named_and_nothing_changes(cli, shop, part, harm):
     assert files(shop.parent / "out") == before
 
 
-@pytest.mark.parametrize("part", ["commit", "base", "checkpoint", "tile"])
+@pytest.mark.parametrize("part", ["tile", *map(on_sail, ["commit", "base", "checkpoint"])])
 def test_the_way_out_works(cli, sound, shop, part):
     harmed(shop, part, "flipped")
     advice = re.search(r"`coec update (.*?)`", cli("update", shop, "--as-of", on(10)).err)[1]
@@ -87,6 +88,7 @@ def test_the_way_out_works(cli, sound, shop, part):
     assert_same(items(shop.parent), items(sound))
 
 
+@pytest.mark.on_sail
 def test_a_tile_that_the_log_has_lost_too_can_be_skipped(cli, shop):
     harmed(shop, "tile", "deleted")
     shutil.rmtree(shop.parent / f"log/date={on(6)}")
@@ -96,6 +98,7 @@ def test_a_tile_that_the_log_has_lost_too_can_be_skipped(cli, shop):
     assert sum(row["impressions_all"] for row in items(shop.parent).values()) == 9 * 20
 
 
+@pytest.mark.on_sail
 def test_an_update_does_not_start_over_in_silence(cli, shop):
     shutil.rmtree(shop.parent / "out/_state")
     assert "--rebuild" in cli("update", shop, "--as-of", on(11)).err

@@ -16,7 +16,16 @@ from coec_spark import job as jobs
 from coec_spark.store import commits
 from coec_spark.store.publisher import Publisher
 from coec_spark.store.snapshots import SUCCESS, Snapshots
-from tests.helpers import debris, files, on, random_log, snapshots, write_config, write_days
+from tests.helpers import (
+    debris,
+    files,
+    on,
+    on_sail,
+    random_log,
+    snapshots,
+    write_config,
+    write_days,
+)
 
 pytestmark = pytest.mark.end_to_end
 ROWS = random_log(0, days=12, pages=10)
@@ -85,8 +94,8 @@ class ComputedOnce:
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("failure", [Killed, OSError])
-@pytest.mark.parametrize("repair", [False, True])
+@pytest.mark.parametrize("failure", [Killed, on_sail(OSError)])
+@pytest.mark.parametrize("repair", [on_sail(False), True])
 def test_a_failure_at_any_operation_loses_nothing(spark, tmp_path, monkeypatch, failure, repair):
     write_days(tmp_path / "log", ROWS)
     out, keep = tmp_path / "out", {} if repair else {"output": {"keep": "1d"}}

@@ -66,6 +66,7 @@ def test_it_carries_on_with_the_numbers_of_its_own_release(spark, tmp_path, samp
     assert not debris(out)
 
 
+@pytest.mark.on_sail
 def test_format_2_outlives_a_command_that_stores_no_state(cli, tmp_path):
     """This sample holds days 0 to 5 of a simpler config."""
     out = shutil.copytree(SAMPLES / "2-simple/out", tmp_path / "out")

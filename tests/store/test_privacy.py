@@ -152,7 +152,7 @@ def test_a_column_that_cannot_be_erased_is_refused(cli, tmp_path, column, proble
     assert (refused.status, problem in refused.err) == (2, True)
 
 
-@pytest.mark.slow
+@pytest.mark.on_sail
 def test_an_erasure_that_is_killed_is_done_whole_or_not_at_all(spark, tmp_path, monkeypatch):
     write_days(tmp_path / "log", ROWS[:96])
     job, out = coec.Job(write_config(tmp_path), spark), tmp_path / "out"

@@ -65,7 +65,7 @@ def test_curve_then_features_is_run(cli, shop):
     ]
 
 
-@pytest.mark.slow
+@pytest.mark.on_sail
 def test_updates_keep_what_retention_deletes_and_leave_no_debris(cli, shop):
     folder, out = shop.parent, shop.parent / "out"
     assert cli("update", shop, "--as-of", on(6)).status == 0
@@ -89,6 +89,7 @@ def test_updates_keep_what_retention_deletes_and_leave_no_debris(cli, shop):
     assert shown(folder, 12) == 9 * 40
 
 
+@pytest.mark.on_sail
 def test_a_rebuild_under_a_new_filter_is_no_loss_and_a_repeat_restores_a_snapshot(cli, shop):
     assert cli("update", shop, "--as-of", on(8)).status == 0
     narrower = write_config(shop.parent, **DAILY, impressions={"where": "position < 3"})
@@ -98,9 +99,9 @@ def test_a_rebuild_under_a_new_filter_is_no_loss_and_a_repeat_restores_a_snapsho
     assert shown(shop.parent, 8) == 8 * 20
 
 
+@pytest.mark.on_sail
 @pytest.mark.parametrize("where", [None, "position < 3"])
 @pytest.mark.parametrize("source", ["log", "orders"])
-@pytest.mark.slow
 def test_a_rebuild_names_a_day_that_is_partly_gone(cli, tmp_path, source, where):
     settings = DAILY | {
         "events": {"orders": {"path": "orders", "timestamp": "ts", "match": ["request", "item"]}},
@@ -151,6 +152,7 @@ def test_of_two_updates_at_once_one_fails_cleanly(spark, shop):
         assert files(shop.parent / "out") == before
 
 
+@pytest.mark.on_sail
 def test_an_empty_commit_left_by_a_kill_counts_for_nothing(cli, shop):
     cli("update", shop, "--as-of", on(6))
     (shop.parent / "out/_state/commit-2.json").touch()
