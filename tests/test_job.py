@@ -65,6 +65,8 @@ def test_a_table_that_another_program_adds_to_is_read_afresh(spark, tmp_path):
     assert shown(job.features("item")) == 2 * 24
 
 
+@pytest.mark.slow
+@pytest.mark.compiled
 def test_every_command_runs_and_leaves_the_settings_as_they_were(spark, tmp_path):
     write_days(tmp_path / "log", ROWS)
     (tmp_path / "curve.csv").write_text("position,action,rate\n1,click,0.25")

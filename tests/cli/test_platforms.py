@@ -25,6 +25,7 @@ def test_own_arguments(given, wanted):
     assert own_arguments(given.split(), ["--as-of"], ["--json", "--forget"])[0] == wanted.split()
 
 
+@pytest.mark.on_sail
 def test_glues_arguments_do_no_harm_and_a_typo_is_an_error(cli, tmp_path):
     write_days(tmp_path / "log", random_log(0, days=2, pages=3))
     command = ("update", *GLUE, "--config", write_config(tmp_path), "--json", "true")

@@ -90,6 +90,7 @@ def test_it_agrees_with_the_oracle(spark, seed, ansi, session_zone, zone):
     )
 
 
+@pytest.mark.slow
 def test_learning_ignores_partitioning_and_the_currency(spark):
     rows, chosen = random_log(3), learning(actions=ACTIONS)
     dollars = coec.run(frame(spark, rows), chosen)
@@ -107,6 +108,7 @@ def test_learning_ignores_partitioning_and_the_currency(spark):
         assert sums["expected"] == pytest.approx(sums["actual"], rel=1e-9)
 
 
+@pytest.mark.on_sail
 def test_positions_may_count_from_0_or_from_1(spark):
     log = frame(spark, random_log(8))
     from_1, from_0 = (
@@ -116,6 +118,7 @@ def test_positions_may_count_from_0_or_from_1(spark):
     assert_same(by_key(from_0.features["item"], "item"), by_key(from_1.features["item"], "item"))
 
 
+@pytest.mark.on_sail
 def test_a_fitted_model_gives_what_run_gives(spark):
     log, chosen = frame(spark, random_log(4)), learning()
     model = coec.fit(log, chosen, on(8))
@@ -174,6 +177,7 @@ def test_a_logged_prediction_takes_the_curves_place(spark):
     assert coec.run(frame(spark, rows), chosen).features["item"].first().click_expected_all == 0.625
 
 
+@pytest.mark.on_sail
 def test_a_new_key_starts_from_its_parent(spark):
     rng = random.Random(0)
     rows = [

@@ -37,6 +37,7 @@ def test_with_a_fixed_curve_and_k_it_matches_run(spark, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_with_the_same_model_every_stat_matches_run(spark):
     chosen = learning(update=SHORT["update"], curve={"refit": "never"})
     log, state = frame(spark, random_log(1)), None

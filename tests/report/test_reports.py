@@ -67,7 +67,7 @@ def test_rank_reorders_candidates_and_gives_unseen_ones_the_defaults(cli, shop):
 
 
 def test_rank_cautiously_follows_the_rule(cli, shop):
-    given = ["002", "new", "newer", "007", "008"]
+    given = ["002", "007", "008", "new", "newer"]
     command = ("rank", shop, "--key", "item", "--candidates", ",".join(given), "--json")
     by_score = {row["item"]: (row["score"], row["low"], row["high"]) for row in cli(*command).json}
     cautious = [row["item"] for row in cli(*command, "--cautious").json]

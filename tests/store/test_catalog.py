@@ -70,6 +70,7 @@ def test_readers_have_a_whole_date_while_one_is_replaced_file_by_file(
     assert [total for total, _ in itertools.groupby([*seen, shown(spark, database)])] == [60, 160]
 
 
+@pytest.mark.slow
 def test_a_key_of_another_type_is_refused_until_its_table_is_dropped(spark, cli, shop, database):
     assert cli("update", shop, "--as-of", on(3)).status == 0
     shutil.rmtree(shop.parent / "log")

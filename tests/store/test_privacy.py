@@ -61,6 +61,7 @@ def traces(out, value):
     return [str(path.relative_to(out)) for path in out.rglob("*") if path.is_file() and holds(path)]
 
 
+@pytest.mark.slow
 def test_rejected_rows_hold_only_what_the_config_names_and_expire(cli, tmp_path):
     write_days(tmp_path / "log", [*ROWS, *BAD])
     shop, out = write_config(tmp_path, quality={"max_rejected": 0}), tmp_path / "out"

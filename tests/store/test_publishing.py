@@ -40,6 +40,7 @@ def shop(tmp_path):
     return write_config(tmp_path, **DAILY)
 
 
+@pytest.mark.on_sail
 def test_curve_then_features_is_run(cli, shop):
     out = shop.parent / "out"
     assert "run `coec curve` first" in cli("features", shop).err
@@ -138,6 +139,7 @@ def test_an_update_does_not_open_old_days(cli, tmp_path):
     assert shown(tmp_path, 14) == 14 * 20
 
 
+@pytest.mark.slow
 def test_of_two_updates_at_once_one_fails_cleanly(spark, shop):
     config = coec.Config.load(shop)
     result = coec.run(frame(spark, ROWS), config, on(5))
