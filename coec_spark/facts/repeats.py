@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from coec_spark.engine.materialize import materialize
 from coec_spark.frames import broadcast_if_small, union
 
-_HASH, _FRAME = "_hash", "_frame"
+_HASH = "_hash"
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,7 @@ class Repeats:
     @classmethod
     def of(cls, hashed: str, *frames: DataFrame) -> Self:
         """The hashes that repeat within any one of the frames."""
-        hashes = union(
-            frame.selectExpr(f"{hashed} as {_HASH}", f"{index} as {_FRAME}")
-            for index, frame in enumerate(frames)
-        )
-        # They hardly repeat, so counting before the shuffle would only cost.
-        shuffled = hashes.where(f"{_HASH} is not null").repartition(_HASH)
-        counted = shuffled.groupBy(_HASH, _FRAME).count()
-        repeated = materialize(counted.where("count > 1").select(_HASH))
+        repeated = materialize(union(_repeated(frame, hashed) for frame in frames))
         count = repeated.count()
         return cls(hashed, broadcast_if_small(repeated, count), count)
 
@@ -42,8 +35,11 @@ class Repeats:
 
 def join_by_hash(rows: DataFrame, hashed: str, hashes: DataFrame, how: str) -> DataFrame:
     """A semi or anti join of the rows with one column of hashes."""
-    return (
-        rows.selectExpr("*", f"{hashed} as {_HASH}")
-        .join(hashes.toDF(_HASH), _HASH, how)
-        .drop(_HASH)
-    )
+    with_hash = rows.selectExpr("*", f"{hashed} as {_HASH}")
+    return with_hash.join(hashes.toDF(_HASH), _HASH, how).drop(_HASH)
+
+
+def _repeated(rows: DataFrame, hashed: str) -> DataFrame:
+    """Hashes hardly repeat, so counting before the shuffle would only cost."""
+    hashes = rows.selectExpr(f"{hashed} as {_HASH}").where(f"{_HASH} is not null")
+    return hashes.repartition(_HASH).groupBy(_HASH).count().where("count > 1").select(_HASH)
