@@ -29,6 +29,10 @@ def on(days):
     return date(2026, 3, 1) + timedelta(days)
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def on_sail(*values):
     """A case of a test that is left to Sail, where another case shows the same on Spark."""
     return pytest.param(*values, marks=pytest.mark.on_sail)

@@ -26,6 +26,7 @@ def shown(table):
     return sum(row.impressions_all for row in table.collect())
 
 
+@pytest.mark.slow
 def test_a_notebook_updates_today_and_again_tomorrow(spark, tmp_path):
     write_days(tmp_path / "log", [row for row in ROWS if row["ts"] < at(4)])
     job = coec.Job(write_config(tmp_path), spark)

@@ -44,7 +44,9 @@ def steady(cli, tmp_path_factory):
     return {"run": ran, "update": [items(cli, folder, "update", day) for day in (4, 6)][-1]}
 
 
-@pytest.mark.parametrize("form", ["parquet", pytest.param("orc", marks=pytest.mark.jvm)])
+@pytest.mark.parametrize(
+    "form", ["parquet", pytest.param("orc", marks=[pytest.mark.jvm, pytest.mark.slow])]
+)
 def test_files_whose_types_differ(spark, cli, tmp_path, steady, form):
     if form == "orc" and spark.version < "4":
         pytest.skip("Spark 3.5 cannot read ORC's times with a zone")

@@ -81,6 +81,7 @@ def test_an_action_that_is_taken_back_leaves_exactly_nothing(spark, state):
     assert [value for name, value in left.items() if "actual" in name] == [0, 0, 0, 0]
 
 
+@pytest.mark.slow
 def test_a_huge_amount_that_is_mended_costs_no_digits(spark, state):
     wrong = ROWS[0] | {"ts": at(7), "revenue": 1e20}
     poisoned = coec.update(frame(spark, [*ROWS, ONLY, wrong]), CONFIG, state, on(8))
@@ -89,6 +90,7 @@ def test_a_huge_amount_that_is_mended_costs_no_digits(spark, state):
     assert_is_the_oracles(mended, [*ROWS, ONLY], on(9))
 
 
+@pytest.mark.slow
 def test_a_new_key_on_old_columns_gets_the_open_days_too(spark, state):
     chosen = CONFIG.replace(keys={"query": {"columns": ["query"]}})
     result = coec.update(frame(spark, [*ROWS, ONLY]), chosen, state, on(8))

@@ -75,6 +75,7 @@ def test_rank_cautiously_follows_the_rule(cli, shop):
     assert cautious not in (given, list(by_score))
 
 
+@pytest.mark.on_sail
 def test_intervals_that_were_not_published_are_worked_out(cli, shop, tmp_path):
     whole = write_config(
         tmp_path,

@@ -79,6 +79,7 @@ def test_it_is_named_and_nothing_changes(cli, shop, part, harm):
     assert files(shop.parent / "out") == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", ["tile", *map(on_sail, ["commit", "base", "checkpoint"])])
 def test_the_way_out_works(cli, sound, shop, part):
     harmed(shop, part, "flipped")
@@ -105,6 +106,7 @@ def test_an_update_does_not_start_over_in_silence(cli, shop):
     assert cli("run", shop).status == 0
 
 
+@pytest.mark.on_sail
 def test_a_stray_copy_of_a_part_is_not_counted(cli, shop):
     for file in list(shop.parent.glob("out/_state/**/*.parquet")):
         shutil.copy(file, file.with_name("copy.parquet"))

@@ -24,6 +24,7 @@ from tests.helpers import (
     random_log,
     read,
     rewrite_days,
+    slow,
     write_config,
     write_days,
 )
@@ -53,7 +54,7 @@ def next_log(folder):
     rewrite_days(folder / "orders", [row for row in orders_of(ROWS) if row["ts"] >= at(7)])
 
 
-@pytest.mark.parametrize("sample", ["2-run", "2-updates", f"{FORMAT}-updates"])
+@pytest.mark.parametrize("sample", ["2-updates", slow("2-run"), slow(f"{FORMAT}-updates")])
 def test_it_carries_on_with_the_numbers_of_its_own_release(spark, tmp_path, sample):
     out = shutil.copytree(SAMPLES / sample / "out", tmp_path / "out")
     next_log(tmp_path)

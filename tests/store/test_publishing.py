@@ -15,6 +15,7 @@ from tests.helpers import (
     on,
     random_log,
     read,
+    slow,
     write_config,
     write_days,
 )
@@ -118,7 +119,7 @@ def test_a_rebuild_names_a_day_that_is_partly_gone(cli, tmp_path, source, where)
     assert (refused.status, f"hold {on(1)}, which" in refused.err) == (3, True)
 
 
-@pytest.mark.parametrize("other", ["brand", "user"])
+@pytest.mark.parametrize("other", ["brand", slow("user")])
 def test_a_run_stores_each_keys_own_sums_for_the_next_update(cli, shop, other):
     keys = {"item": {"columns": ["item"]}, other: {"columns": [other]}}
     config, out = write_config(shop.parent, update={"late": "2d"}, keys=keys), shop.parent / "out"
@@ -130,6 +131,7 @@ def test_a_run_stores_each_keys_own_sums_for_the_next_update(cli, shop, other):
         assert sum(row["impressions_all"] for row in rows) == 9 * 40
 
 
+@pytest.mark.on_sail
 def test_an_update_does_not_open_old_days(cli, tmp_path):
     write_days(tmp_path / "log", random_log(0, days=14, pages=5))
     shop = write_config(tmp_path, update={"late": "1d"})
