@@ -37,7 +37,7 @@ dist:
 test: .venv/test $(JAVA)
 	.venv/bin/python $(PYTEST) -m "not system and not slow"
 
-# Weeks of updates and the public logs. What is decided on the driver is left to test-sail.
+# The longer tests and the public logs. What is decided on the driver is left to test-sail.
 test-slow: .venv/test $(JAVA)
 	.venv/bin/python $(PYTEST) -m "slow and not on_sail"
 

@@ -17,6 +17,7 @@ from tests.helpers import (
     config,
     frame,
     on,
+    on_sail,
     orders_of,
     random_log,
     rewrite_days,
@@ -63,7 +64,7 @@ def test_a_joined_row_is_known_once_its_lookup_is(spark):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("updates_have_arrival", [True, False])
+@pytest.mark.parametrize("updates_have_arrival", [on_sail(True), False])
 def test_a_training_set_and_a_backfill_equal_what_updates_published(
     spark, tmp_path, updates_have_arrival
 ):

@@ -71,6 +71,7 @@ def test_thirty_updates_in_a_session_match_the_oracle(spark):
     assert [model.as_of for model in state.models] == sorted(models)
 
 
+@pytest.mark.on_sail
 def test_forty_updates_with_two_repairs_match_the_oracle(spark, tmp_path):
     """The log keeps 15 days, so each repair refits on days that only the tiles still hold."""
     good, out = late_log(1, 52), tmp_path / "out"

@@ -152,6 +152,7 @@ def test_rows_with_no_time_are_not_diluted_by_the_old_days(spark, tmp_path):
     assert job_in(tmp_path, spark, SETTINGS).update(on(122))["counted_days"] == [str(on(121))]
 
 
+@pytest.mark.on_sail
 @pytest.mark.end_to_end
 def test_events_that_find_no_impression_stop_it_unless_those_are_still_landing(spark, tmp_path):
     events = {
