@@ -79,7 +79,7 @@ def null_safe_join(left: DataFrame, right: DataFrame, on: Sequence[str], how: st
 
 
 def broadcast_if_small(frame: DataFrame, rows: int) -> DataFrame:
-    """A row's place in the hash table counts as one more value."""
+    """By its rows times its columns, with one more column for the hash table's overhead."""
     is_small = rows * (len(frame.columns) + 1) <= _MAX_BROADCAST_VALUES
     return frame.hint("broadcast") if is_small else frame
 

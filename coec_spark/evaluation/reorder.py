@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from coec_spark.curve.counts import Floats, Ints
+from coec_spark.curve.counts import Floats, Ints, sum_by
 from coec_spark.curve.interval import Z
 from coec_spark.errors import ConfigError, suggest
 
@@ -27,9 +27,9 @@ def cautiously(page: Ints, score: Floats, low: Floats, high: Floats) -> Ints:
     order = by_value(page, np.clip(presumed, low, high))
     attention = 1 / np.log2(place_on_page(page) + 2)
     gained = attention - attention[order]  # by the row that takes each slot
-    first = np.searchsorted(page, page)
-    gain = np.bincount(first, gained * score[order])
-    variance = np.bincount(first, (gained * (high - low)[order] / (2 * Z)) ** 2)
+    first = np.searchsorted(page, page)  # each page is summed at its first row
+    gain = sum_by(first, gained * score[order])
+    variance = sum_by(first, (gained * (high - low)[order] / (2 * Z)) ** 2)
     return np.where((gain > _SURE * np.sqrt(variance))[first], order, np.arange(len(page)))
 
 

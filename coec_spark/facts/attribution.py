@@ -99,7 +99,7 @@ def _rules(config: Config) -> dict[Rule, list[str]]:
 def _matchable(
     impressions: DataFrame, events: DataFrame, count: int, source: str, config: Config
 ) -> DataFrame:
-    """The impressions that some event might match, so that the others are never sorted."""
+    """The impressions that some event might match, so that the others are never shuffled."""
     hashed = sql.hash_as_text(c.match_columns(source, config))
     wanted = broadcast_if_small(events.selectExpr(hashed), count)
     kept = join_by_hash(impressions, hashed, wanted, "left_semi")

@@ -21,9 +21,8 @@ def take_impressions(rows: Rows, config: Config) -> None:
     rows.take_id()
     rows.take_number("position", source.position, c.POSITION)
     rows.reject(f"{c.POSITION} is null", f"no {source.position}")
-    if not rows.is_whole(source.position):
-        is_fraction = f"{c.POSITION} != floor({c.POSITION})"
-        rows.reject(is_fraction, f"{source.position} is not a whole number")
+    is_fraction = rows.is_fraction(source.position, c.POSITION)
+    rows.reject(is_fraction, f"{source.position} is not a whole number")
     _take_count(rows, source.count)
     rows.take_text("curve.context", config.curve.context, c.contexts(config))
     rows.take_text("curve.user", filter(None, [config.curve.user]), [c.USER])
@@ -137,9 +136,7 @@ def _take_action(rows: Rows, name: str, action: Action, has_count: bool) -> None
     rows.take_number(f"actions.{name}.column", action.column, value, when)
     if action.kind == "binary":
         allowed = "a whole number from 0 to the row's count" if has_count else "0 or 1"
-        wrong = f"{value} > {c.SHOWN}"
-        if not rows.is_whole(action.column):
-            wrong += f" or {value} != floor({value})"
+        wrong = f"{value} > {c.SHOWN} or {rows.is_fraction(action.column, value)}"
         rows.reject(f"{when} and ({wrong})", f"{action.column} is not {allowed}")
     elif has_count:
         rows.reject(f"{c.SHOWN} = 0 and {value} > 0", f"{action.column} with a count of 0")

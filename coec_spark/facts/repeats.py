@@ -13,7 +13,7 @@ _HASH = "_hash"
 
 @dataclass(frozen=True)
 class Repeats:
-    """Only hashes are shuffled, so a rare row that stands alone is taken for a repeat."""
+    """Only hashes are shuffled. Rows whose hashes collide are sorted too, which does no harm."""
 
     hashed: str  # SQL for a row's hash; null for one that cannot repeat
     hashes: DataFrame

@@ -146,11 +146,15 @@ class Rows:
     def take_number(self, setting: str, label: str, name: str, when: str = "true") -> None:
         """A finite number of 0 or more, or null. Rows where `when` is false are not checked."""
         self.take_any_number(setting, label, name, when)
-        if not self.is_whole(label):  # NaN counts as larger than infinity
+        if not self._is_whole(label):  # NaN counts as larger than infinity
             self.reject(f"{when} and abs({name}) > 1e100", f"{label} is not a finite number")
         self.reject(f"{when} and {name} < 0", f"{label} is negative")
 
-    def is_whole(self, label: str) -> bool:
+    def is_fraction(self, label: str, name: str) -> str:
+        """SQL for whether the number that was taken as `name` is not whole."""
+        return "false" if self._is_whole(label) else f"{name} != floor({name})"
+
+    def _is_whole(self, label: str) -> bool:
         """Whether the column's type says so, which spares a check of every row."""
         return bool((field := self.find(label)) and field.is_whole)
 

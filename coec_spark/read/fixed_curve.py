@@ -29,7 +29,7 @@ def _read(spark: SparkSession, config: Config) -> pd.DataFrame:
     rows.take_number("curve.path", "rate", "rate")
     rows.take_text("curve.path", [*config.context, "action"], [*cell[1:], "action"])
     rows.reject(f"{c.POSITION} is null or rate is null", "no position or no rate")
-    rows.reject(f"{c.POSITION} != floor({c.POSITION})", "position is not a whole number")
+    rows.reject(rows.is_fraction("position", c.POSITION), "position is not a whole number")
     raise_faults(faults)
     limit = MAX_CELLS * len(config.actions)
     curve = rows.finish().limit(limit + 1).toPandas()

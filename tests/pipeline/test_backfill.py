@@ -22,7 +22,7 @@ pytestmark = pytest.mark.end_to_end
 ROWS = random_log(0, days=9, pages=12)
 
 
-@pytest.mark.on_sail
+@pytest.mark.slow
 def test_it_matches_the_oracle_and_leaves_the_state_alone(cli, tmp_path):
     write_days(tmp_path / "log", ROWS)
     settings = {"curve": {"refit": "never"}, "features": {"half_lives": ["2d"]}}
