@@ -12,7 +12,7 @@ from coec_spark.config import Config
 from coec_spark.facts.column_types import Part, union_in_common_types
 from coec_spark.facts.keys import list_columns
 from coec_spark.features.expiry import unexpired
-from coec_spark.features.sums import Ripeness, Sum, contributions, names_of, sums_of
+from coec_spark.features.sums import Ripeness, Sum, contributions
 from coec_spark.frames import aggregate
 
 SPAN = "_span"  # the index of a row's span
@@ -34,16 +34,15 @@ class Span:
 
 def sum_by_all_keys(
     valued: DataFrame,
+    sums: Sequence[Sum],
     spans: Sequence[Span],
     ripeness: Ripeness,
     known_before: int,
     config: Config,
-    more: Sequence[Sum] = (),
 ) -> DataFrame:
     """The one pass that serves every key, action and half-life. Spans must not overlap.
 
     It gives every key column, SPAN, LAST_SHOWN and the sums; and FIRST_SHOWN if a key can expire.
-    `more` are sums to take besides the config's.
     """
 
     def by_span(number: Callable[[Span], int]) -> str:
@@ -54,9 +53,9 @@ def sum_by_all_keys(
     rows = valued.where(" or ".join(span.holds_row for span in spans))
     keep = [*by[:-1], f"{by_span(spans.index)} as {SPAN}", c.DAY]
     as_of = by_span(lambda span: span.as_of)
-    added = contributions(rows, keep, [*sums_of(config), *more], as_of, ripeness, known_before)
+    added = contributions(rows, keep, sums, as_of, ripeness, known_before)
     shown_on = f"if({c.SHOWN} > 0, {c.DAY}, null)"
-    totals = [f"max({shown_on}) as {c.LAST_SHOWN}", *_totals(config, more)]
+    totals = [f"max({shown_on}) as {c.LAST_SHOWN}", *_totals(each.name for each in sums)]
     if not (expiries := list(filter(None, map(config.expiry, config.keys)))):
         return aggregate(added, by, totals)
     # Days are summed in stretches so short that no key can expire and return within one.
@@ -65,15 +64,15 @@ def sum_by_all_keys(
     return aggregate(added, [*by, _STRETCH], [first, *totals]).drop(_STRETCH)
 
 
-def roll_up(
-    parts: Sequence[Part], config: Config, key: str, before: int, more: Sequence[Sum] = ()
-) -> DataFrame:
+def roll_up(parts: Sequence[Part], config: Config, key: str, before: int) -> DataFrame:
     """A key's SUMS of the days up to `before`, from earlier SUMS and sums by all keys.
 
-    All the parts' sums stand as of the same date.
+    All the parts' sums stand as of the same date, and the first part has every one of them.
     """
     grain = c.keys(config.grain(key))
-    wanted = [c.FIRST_SHOWN, c.LAST_SHOWN, *names_of(config), *(each.name for each in more)]
+    not_sums = {*c.keys(config.key_columns), SPAN, c.FIRST_SHOWN, c.LAST_SHOWN}
+    sums = [name for name in parts[0][1].columns if name not in not_sums]
+    wanted = [c.FIRST_SHOWN, c.LAST_SHOWN, *sums]
     rows = union_by_keys(
         [
             (label, rows_of_key(part, config, key, [n for n in wanted if n in part.columns]))
@@ -86,7 +85,7 @@ def roll_up(
     elif key in config.widest_keys:  # its rows hardly repeat: summing before the shuffle only costs
         rows = rows.repartition(*grain)
     last = f"max({c.LAST_SHOWN}) as {c.LAST_SHOWN}"
-    return aggregate(rows, grain, [last, *_totals(config, more)])
+    return aggregate(rows, grain, [last, *_totals(sums)])
 
 
 def union_by_keys(parts: Sequence[Part], config: Config) -> DataFrame:
@@ -103,5 +102,5 @@ def rows_of_key(frame: DataFrame, config: Config, key: str, columns: Iterable[st
     return rows.where(sql.all_present(c.keys(own)))
 
 
-def _totals(config: Config, more: Sequence[Sum]) -> list[str]:
-    return [f"sum({each.name}) as {each.name}" for each in (*sums_of(config), *more)]
+def _totals(names: Iterable[str]) -> list[str]:
+    return [f"sum({name}) as {name}" for name in names]

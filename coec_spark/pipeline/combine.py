@@ -12,7 +12,7 @@ from coec_spark.days import to_date
 from coec_spark.engine.materialize import materialize
 from coec_spark.facts.facts import Facts
 from coec_spark.features.keys import SPAN, Span, roll_up, sum_by_all_keys
-from coec_spark.features.sums import carried_forward, ripeness_of
+from coec_spark.features.sums import carried_forward, ripeness_of, sums_of
 from coec_spark.features.value import in_force, value
 from coec_spark.frames import parallel_map
 from coec_spark.pipeline.state import Checkpoint
@@ -65,8 +65,9 @@ def sum_spans(
 ) -> DataFrame:
     """Of all that is known by `as_of`, also in a span that stands as of an earlier date."""
     models = in_force(models, min(span.since for span in spans), spans[-1].as_of)
-    valued = value(facts.rows, facts.cells, models, facts.config)
-    return materialize(sum_by_all_keys(valued, spans, ripeness_of(models), as_of, facts.config))
+    config, ripeness = facts.config, ripeness_of(models)
+    valued = value(facts.rows, facts.cells, models, config)
+    return materialize(sum_by_all_keys(valued, sums_of(config), spans, ripeness, as_of, config))
 
 
 def save(

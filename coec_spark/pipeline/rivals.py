@@ -16,7 +16,7 @@ from coec_spark.features.evidence import placement, single_model
 from coec_spark.features.keys import Span, roll_up, sum_by_all_keys
 from coec_spark.features.score import default_value, score
 from coec_spark.features.serving import SEEN, with_evidence
-from coec_spark.features.sums import Sum, decay_rate, decayed, names_of, ripeness_of
+from coec_spark.features.sums import Sum, decay_rate, decayed, names_of, ripeness_of, sums_of
 from coec_spark.features.value import value
 from coec_spark.frames import parallel_map
 from coec_spark.pipeline.fit import fit_curves
@@ -77,11 +77,12 @@ class Rivals:
             )
             for action, h in product(config.actions, config.half_lives)
         }
-        valued, more = _value(facts.rows, facts, own_curve, plain_curve), list(plain.values())
+        valued = _value(facts.rows, facts, own_curve, plain_curve)
+        of_both = [*sums_of(config), *plain.values()]
         spans, ripeness = [Span(0, before, before)], ripeness_of([own_curve])
-        summed = materialize(sum_by_all_keys(valued, spans, ripeness, before, config, more))
+        summed = materialize(sum_by_all_keys(valued, of_both, spans, ripeness, before, config))
         tables = parallel_map(
-            lambda key: materialize(roll_up([("the log", summed)], config, key, before, more)),
+            lambda key: materialize(roll_up([("the log", summed)], config, key, before)),
             config.keys,
         )
         sums = dict(zip(config.keys, tables, strict=True))
