@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import duckdb
@@ -59,6 +60,8 @@ def next_update(name, settings, log, days, **how):
 
     def timed(case="", *options, against=None):
         restore()
+        if "table" not in settings["impressions"]:  # the last day is new, so it must be read
+            next(log.glob(f"date={date_of(days - 1)}/*")).touch()
         label, when = f"`update`, {name}{case}", ("--as-of", date_of(days), *options)
         return ours(label, "update", settings, log, *when, against=against, fresh=False)
 
@@ -83,6 +86,35 @@ def run_and_update():
             for timed in (same, defaults):
                 timed(name, *options, against=theirs)
                 check(as_of, COUNTS)
+
+
+def nights():
+    """Eight updates in a row, each with a new day and late rows. Some write a checkpoint."""
+    first, log = arguments.days - 8, ROOT / "growing"
+    checkouts = {"the other checkout": arguments.other} if arguments.other else {}
+    checkouts["this checkout"] = ROOT
+    shutil.rmtree(log, ignore_errors=True)
+    shutil.copytree(flat(ROOT, first), log, copy_function=os.link)
+
+    def update(name, day, *options):
+        kept, label = ROOT / f"nights, {name}", f"`update` on day {day}, {name}"
+        shutil.rmtree(OUT, ignore_errors=True)
+        if day > first:
+            kept.rename(OUT)
+        when, how = ("--as-of", date_of(day)), {"fresh": False, "cwd": checkouts[name]}
+        ours(label, "update", SAME_WORK, log, *when, *options, **how)
+        shutil.rmtree(kept, ignore_errors=True)
+        OUT.rename(kept)
+
+    for name in checkouts:
+        update(name, first, *SAIL)
+    with ExitStack() as late:
+        for day in range(first + 1, arguments.days + 1):
+            new = f"date={date_of(day - 1)}"
+            shutil.copytree(flat(ROOT, arguments.days) / new, log / new, copy_function=os.link)
+            late.enter_context(workloads.late_rows(log, day - 2))
+            for name in checkouts:
+                update(name, day)
 
 
 def bytes_moved():
@@ -308,8 +340,8 @@ def serving():
 
 
 if __name__ == "__main__":
-    parts = [run_and_update, bytes_moved, streams, training_and_evaluate, scale, year, shapes]
-    parts += [pages, other_updates, repair, hourly, users, commands, serving]
+    parts = [run_and_update, nights, bytes_moved, streams, training_and_evaluate, scale, year]
+    parts += [shapes, pages, other_updates, repair, hourly, users, commands, serving]
     parser = argparse.ArgumentParser()
     parser.add_argument(
         "parts",
@@ -318,7 +350,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("--sail-python", default=sys.executable, type=os.path.abspath)
     parser.add_argument("--conf", action="append", default=[], help="for our runs on Spark")
-    parser.add_argument("--days", type=int, default=90, help="for run_and_update and streams")
+    parser.add_argument("--days", type=int, default=90, help="for run_and_update, nights, streams")
     parser.add_argument("--other", help="a checkout of another version, to compare with")
     parser.parse_args(namespace=arguments)
     ROOT.mkdir(exist_ok=True)
