@@ -1,7 +1,8 @@
 """Which checkpoints an update starts from, writes and keeps.
 
 It aims at three: the base, before the days that can be repaired; one before the open days; and
-one before the days that are still changing, from which an ordinary night starts.
+one before the days that are still changing, from which an ordinary night starts. A few older
+ones are kept until each becomes the base, which then need not be written.
 """
 
 from collections.abc import Collection, Sequence
@@ -22,9 +23,9 @@ from coec_spark.pipeline.scope import Scope
 from coec_spark.pipeline.state import Checkpoint, State
 from coec_spark.pipeline.storage import Storage
 
-# Writing a checkpoint costs as much as summing several tiles, so each of the three is written
-# anew only once it has fallen this far behind, by the period.
-_SLACK = {"1d": ("7d", "7d", "4d"), "1h": ("7d", "7d", "1d")}
+_SETTLED_SLACK = "7d"
+_STEADY_SLACK = {"1d": "4d", "1h": "1d"}  # by the period
+_FUTURE_BASES = 3  # within one `update.history`
 
 
 def base_day(config: Config, as_of: int) -> int:
@@ -72,14 +73,13 @@ class CheckpointPlan:
         steady = min([as_of - 1 - delay, *changing])
         targets = (base_day(config, as_of), settled_before, max(settled_before, steady))
         chosen: list[int] = []
-        for target, slack in zip(
-            targets, map(config.clock.whole, _SLACK[config.period]), strict=True
-        ):
+        for target, slack in zip(targets, _slacks(config), strict=True):
             target = min(target, as_of - delay)
             newest = newest_until([*(required or existing), *chosen], target)
             behind = sum(newest <= day < target for day in changes.totals)
             chosen.append(target if behind >= slack else newest)
         new = sorted({*required, *chosen} - set(existing))
+        future_bases = _spaced([day for day in existing if day > chosen[0]], config)
 
         held = sorted(day for day in published if min(changes.mended, default=as_of) < day < as_of)
         oldest = existing[0] + delay if valid[0].sums else 0
@@ -94,12 +94,28 @@ class CheckpointPlan:
             valid=valid,
             fills_base=fills_base,
             new=new,
-            kept={*chosen, *(day for day in existing if day > chosen[1])},
+            kept={*chosen, *future_bases, *(day for day in existing if day > chosen[1])},
             first_day_summed=first_day_summed,
             first_day_needed=0 if fills_base else min([first_day_summed, *replayed_from]),
             republished=republished,
             not_republished=[day for day in held if day not in republished],
         )
+
+
+def _slacks(config: Config) -> tuple[int, int, int]:
+    """How far each of the three may fall behind: writing one costs as much as several tiles."""
+    settled, steady = map(config.clock.whole, (_SETTLED_SLACK, _STEADY_SLACK[config.period]))
+    return max(settled, _spacing(config) + steady), settled, steady
+
+
+def _spacing(config: Config) -> int:
+    """The days from one future base to the next."""
+    return max(config.history_days // _FUTURE_BASES, 1)
+
+
+def _spaced(days: Sequence[int], config: Config) -> Collection[int]:
+    """The first in each stretch of the calendar, so that every night keeps the same ones."""
+    return {day // _spacing(config): day for day in reversed(days)}.values()
 
 
 def _first_stale_day(state: State, scope: Scope, changes: Changes) -> int:

@@ -115,6 +115,6 @@ def test_forty_updates_with_two_repairs_match_the_oracle(spark, tmp_path):
         assert found.keys() == wanted.keys()
         for as_of in wanted if repaired or day == 52 else [on(day)]:
             assert_same(found[as_of], wanted[as_of])
-        assert len(list(out.glob("_state/*/tiles/*"))) <= 20 + 2 + 7
-        assert len(list(out.glob("_state/*/checkpoint-*"))) <= 3
+        assert len(list(out.glob("_state/*/tiles/*"))) <= 20 + 2 + 10
+        assert len(list(out.glob("_state/*/checkpoint-*"))) <= 3 + 3  # and the future bases
         assert not debris(out)
