@@ -89,7 +89,7 @@ def run_and_update():
 
 
 def nights():
-    """Eight updates in a row, each with a new day and late rows. Some write a checkpoint."""
+    """Eight updates in a row, each with a new day and late rows, after forty days of updates."""
     first, log = arguments.days - 8, ROOT / "growing"
     checkouts = {"the other checkout": arguments.other} if arguments.other else {}
     checkouts["this checkout"] = ROOT
@@ -99,15 +99,16 @@ def nights():
     def update(name, day, *options):
         kept, label = ROOT / f"nights, {name}", f"`update` on day {day}, {name}"
         shutil.rmtree(OUT, ignore_errors=True)
-        if day > first:
+        if kept.exists():
             kept.rename(OUT)
         when, how = ("--as-of", date_of(day)), {"fresh": False, "cwd": checkouts[name]}
         ours(label, "update", SAME_WORK, log, *when, *options, **how)
-        shutil.rmtree(kept, ignore_errors=True)
         OUT.rename(kept)
 
     for name in checkouts:
-        update(name, first, *SAIL)
+        shutil.rmtree(ROOT / f"nights, {name}", ignore_errors=True)
+        for day in range(first - 40, first + 1, 4):
+            update(name, day, *SAIL)
     with ExitStack() as late:
         for day in range(first + 1, arguments.days + 1):
             new = f"date={date_of(day - 1)}"
