@@ -60,8 +60,7 @@ def next_update(name, settings, log, days, **how):
 
     def timed(case="", *options, against=None):
         restore()
-        if "table" not in settings["impressions"]:  # the last day is new, so it must be read
-            next(log.glob(f"date={date_of(days - 1)}/*")).touch()
+        workloads.mark_as_new(log, days - 1)
         label, when = f"`update`, {name}{case}", ("--as-of", date_of(days), *options)
         return ours(label, "update", settings, log, *when, against=against, fresh=False)
 
@@ -174,7 +173,7 @@ def hourly():
         against = None
         for name, (settings, dates) in cases.items():
             for number, as_of in enumerate(dates):
-                next(log.glob(f"date={date_of(30)}/*")).touch()
+                workloads.mark_as_new(log, 30)
                 how = {"fresh": not number, "against": against if number == 2 else None}
                 label = f"`update` {number + 1}, {name}{engine}"
                 seconds = ours(label, "update", settings, log, "--as-of", as_of, *options, **how)

@@ -97,6 +97,11 @@ def shaped(root: Path, shape: str, days: int, first: int = 0) -> Path:
     return folder
 
 
+def mark_as_new(log: Path, day: int):
+    """The next update must read the day, though an earlier one has seen its folder."""
+    next(log.glob(f"date={date_of(day)}/*")).touch()
+
+
 @contextmanager
 def late_rows(log: Path, day: int):
     """For a while, a day has a second file, with a hundredth of its rows again."""
